@@ -1,0 +1,3 @@
+"""Signal and dynamic-lane control for junctions."""
+
+__version__ = "0.1.0"

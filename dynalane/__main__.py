@@ -1,0 +1,6 @@
+"""``python -m dynalane``."""
+
+from dynalane.experiments.cli import main
+
+if __name__ == "__main__":
+    main()

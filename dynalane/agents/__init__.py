@@ -1,0 +1,1 @@
+"""Controllers: rules, MT-GAD and learned baselines behind one interface."""

@@ -1,0 +1,1 @@
+"""Signal and lane rules, the two engines, and the environments over them."""

@@ -1,0 +1,1 @@
+"""Episodes, benchmarks, studies, reports and the command line."""

@@ -1,0 +1,26 @@
+"""Command-line options and value types that several commands share."""
+
+import re
+
+import click
+
+_UNIT_S = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+
+class Duration(click.ParamType[float]):
+    """A length of time with its unit, such as ``90s``, ``10min`` or ``1.5h``, as seconds."""
+
+    name = "duration"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if isinstance(value, float):
+            return value
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]+)", str(value).strip().lower())
+        if not match or match[2] not in _UNIT_S or float(match[1]) == 0:
+            self.fail(f"{value!r} is not a length of time such as 90s, 10min or 2h.", param, ctx)
+        return float(match[1]) * _UNIT_S[match[2]]
+
+
+seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="Random seed.")
+force = click.option("--force", is_flag=True, help="Replace outputs that already exist.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")

@@ -1,0 +1,52 @@
+"""Writing results so that nothing is half written, overwritten unasked or shared by two runs."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dynalane.errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces ``path`` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write ``text`` as UTF-8, all of it or none."""
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def refuse_overwrite(*paths: Path, force: bool) -> None:
+    """Stop before any work if an output exists and the user has not asked to replace it."""
+    for path in paths:
+        if path.exists() and not force:
+            raise InputError(f"{path} already exists. Choose another --out, or replace it with --force.")
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Create ``folder`` and keep other runs out of it for the length of the block."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"{folder} is in use by another run. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield

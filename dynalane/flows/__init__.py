@@ -1,0 +1,1 @@
+"""Count tables, their importers, demand and SUMO flow files."""

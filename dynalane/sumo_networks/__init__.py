@@ -1,0 +1,1 @@
+"""Junction descriptions; building and reading SUMO networks."""
