@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from dynalane.flows.intervals import DAY_S, HOUR_S, Flags, Intervals, Ints, is_skipped_hour
+from dynalane.flows.intervals import DAY_S, HOUR_S, Flags, Floats, Intervals, Ints, is_skipped_hour
 from dynalane.sumo_networks.compass import SIDES
 
 NEGATIVE = "a negative count"
@@ -21,8 +20,6 @@ _SHORTEST_OUTAGE_S = 300  # longer than any signal cycle
 _OUTAGE_LOST_VEH = 40
 _STUCK_LOST_VEH = 200
 _DAYTIME_H = (6, 22)
-
-Floats = NDArray[np.float64]
 
 
 def find_faults(table: pd.DataFrame) -> pd.Series:

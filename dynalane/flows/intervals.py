@@ -1,6 +1,7 @@
 """One site's count table as dense arrays, and the hours that daylight saving skips or repeats."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ DAY_S = 24 * HOUR_S
 MOVEMENTS = tuple(f"{side} {turn}" for side in SIDES for turn in TABLE_TURNS)
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
@@ -70,6 +72,11 @@ class Intervals:
 def seconds(times: Any) -> Ints:
     """Naive times as seconds since 1970."""
     return np.asarray(times, "datetime64[s]").astype(np.int64)
+
+
+def midnight_s(day: date) -> int:
+    """The start of a day in seconds since 1970."""
+    return int(seconds(day))
 
 
 def spell(local_s: int) -> str:

@@ -8,7 +8,17 @@ import pandas as pd
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.faults import find_faults
-from dynalane.flows.intervals import DAY_S, HOUR_S, MOVEMENTS, Flags, Intervals, Ints, is_skipped_hour, spell
+from dynalane.flows.intervals import (
+    DAY_S,
+    HOUR_S,
+    MOVEMENTS,
+    Flags,
+    Intervals,
+    Ints,
+    is_skipped_hour,
+    midnight_s,
+    spell,
+)
 from dynalane.flows.table import CLASSES, TABLE_TURNS, listing, select_site
 from dynalane.sumo_networks.compass import LEFT, SIDES, TURNS
 
@@ -78,7 +88,7 @@ def day_demands(
 
 def covered_periods(table: pd.DataFrame, day: date) -> list[tuple[int, int]]:
     """The unbroken stretches of ``day`` that have any counts, in seconds after midnight."""
-    return _covered(Intervals.of(select_site(table, None)), _midnight_s(day))
+    return _covered(Intervals.of(select_site(table, None)), midnight_s(day))
 
 
 class _Site:
@@ -108,7 +118,7 @@ class _Site:
         self._round_the_clock = len(days) > 1 and longest_s >= _NEARLY_A_DAY_S
 
     def demand(self, day: date, start_s: int | None, end_s: int | None) -> Demand:
-        midnight = _midnight_s(day)
+        midnight = midnight_s(day)
         start_s, end_s = self._period(day, start_s, end_s)
         rows = self._overlapping(midnight + start_s, midnight + end_s)
         if not rows.size:
@@ -140,7 +150,7 @@ class _Site:
         return np.flatnonzero((self._local_end_s > local_start_s) & (self._intervals.local_s < local_end_s))
 
     def _period(self, day: date, start_s: int | None, end_s: int | None) -> tuple[int, int]:
-        midnight = _midnight_s(day)
+        midnight = midnight_s(day)
         rows = self._overlapping(midnight, midnight + DAY_S)
         if not rows.size:
             raise InputError(f"There are no counts on {day}; they run {self.extent}.")
@@ -187,7 +197,7 @@ class _Site:
             raise InputError(f"The counts have a gap: no count of {what} {span}.{remedy}")
 
     def _hint(self, day: date) -> str:
-        periods = _covered(self._intervals, _midnight_s(day))
+        periods = _covered(self._intervals, midnight_s(day))
         spans = listing(f"{_clock(first)}-{_clock(last)}" for first, last in periods)
         return f" That day is counted {spans}; choose a period with --from and --to." if periods else ""
 
@@ -204,23 +214,19 @@ def _pieces(edges: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
     return owner, first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)
 
 
-def _covered(intervals: Intervals, midnight_s: int) -> list[tuple[int, int]]:
-    start = intervals.local_s - midnight_s
+def _covered(intervals: Intervals, midnight: int) -> list[tuple[int, int]]:
+    start = intervals.local_s - midnight
     end = start + intervals.length_s
     rows = np.flatnonzero((end > 0) & (start < DAY_S))
     rows = rows[intervals.known[rows].any(axis=1)]
     periods: list[tuple[int, int]] = []
     for first, last in sorted(np.clip(np.c_[start[rows], end[rows]], 0, DAY_S).tolist()):
         reached = periods[-1][1] if periods else -1
-        if first <= reached or is_skipped_hour(*(np.array([midnight_s + s]) for s in (reached, first)))[0]:
+        if first <= reached or is_skipped_hour(*(np.array([midnight + s]) for s in (reached, first)))[0]:
             periods[-1] = (periods[-1][0], max(reached, last))
         else:
             periods.append((first, last))
     return periods
-
-
-def _midnight_s(day: date) -> int:
-    return (day.toordinal() - _EPOCH.toordinal()) * DAY_S
 
 
 def _clock(second: int) -> str:

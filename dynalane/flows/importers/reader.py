@@ -1,24 +1,140 @@
-"""Reading the count table's own CSV, and wide CSV with a column per movement."""
+"""The steps of an import: cells, tables, titles, records, the count table, and the summary."""
 
+import logging
+from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from dynalane.errors import InputError
+from dynalane.flows.importers.captions import Caption, read_captions
+from dynalane.flows.importers.layout import Block, Layout
+from dynalane.flows.importers.merge import Merger
+from dynalane.flows.importers.notes import Notes
 from dynalane.flows.importers.options import ReadOptions
-from dynalane.flows.table import COLUMNS, OPTIONAL_COLUMNS
+from dynalane.flows.importers.records import Records
+from dynalane.flows.importers.sheets import Sheet, load_sheets
+from dynalane.flows.importers.stamps import Stamps, time_column
+from dynalane.flows.importers.values import day_comes_first, parse_date
+from dynalane.flows.intervals import midnight_s
+from dynalane.flows.table import listing
 
-_SIDE = {"NB": "S", "SB": "N", "EB": "W", "WB": "E"}
-_TURN = {"L": "left", "T": "straight", "TR": "straight", "R": "right", "U": "uturn"}
+UNDATED_DAY = date(2000, 1, 4)
+"""Where an undated count is put: an ordinary Tuesday, plainly not the real one."""
+
+_log = logging.getLogger(__name__)
+
+_Tables = list[tuple[Block, Stamps]]
 
 
 def read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
-    """Read ``path`` into the count table."""
-    table = pd.read_csv(path, dtype={"site": str}, parse_dates=["time"])
-    if "count" not in table:
-        minutes = options.minutes or int(table["time"].diff().mode()[0].total_seconds() // 60)
-        table = table.melt("time", var_name="label", value_name="count")
-        table["approach"] = table["label"].map({n: _SIDE[n[:2]] for n in table["label"].unique()})
-        table["turn"] = table["label"].map({n: _TURN[n[2:].strip("_")] for n in table["label"].unique()})
-        table = table.groupby(["time", "approach", "turn"], as_index=False)["count"].sum(min_count=1)
-        table = table.assign(site="1", minutes=minutes)
-    return table[[name for name in (*COLUMNS, *OPTIONAL_COLUMNS) if name in table]].astype({"count": "Int64"})
+    """Read ``path`` into the count table, and log the summary."""
+    notes = Notes()
+    try:
+        table = Merger(_records(load_sheets(path, options), options, notes)).table()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    _log.info("%s", "\n  ".join([f"{path}: {_overview(table)}", *notes.lines()]))
+    return table
+
+
+def _records(sheets: list[Sheet], options: ReadOptions, notes: Notes) -> Records:
+    found = [_survey(sheet, notes) for sheet in sheets]
+    if not any(tables for tables, _ in found):
+        raise InputError(_why_no_table(sheets))
+    captions = [caption for _, titles in found for caption in titles.values()]
+    days = _TitledDays(captions, options, notes)
+    records = Records(options, notes)
+    for tables, titles in found:
+        titles = _name_sites(titles, captions)
+        for block, stamps in tables:
+            records.add(block, stamps, titles, days.midnight_s)
+    if not records.frames:
+        raise InputError(" ".join(["it has no counts of motor vehicles by approach.", *notes.lines()]))
+    return records
+
+
+def _survey(sheet: Sheet, notes: Notes) -> tuple[_Tables, dict[int, Caption]]:
+    """A sheet's tables that have times, and its captions."""
+    layout = Layout(sheet)
+    tables = []
+    is_title = layout.few_numbers.copy()
+    for block in layout.blocks():
+        is_title[block.header] = False
+        if stamps := time_column(block):
+            tables.append((block, stamps))
+            is_title[block.rows[stamps.timed(block.rows)]] = False
+        else:
+            notes.add("Left out, tables without times", sheet.place(block.header))
+    if sheet.name and not tables:
+        notes.add("Left out, sheets without a table of counts", sheet.name)
+    return tables, read_captions(sheet, np.flatnonzero(is_title).tolist())
+
+
+def _name_sites(titles: dict[int, Caption], captions: list[Caption]) -> dict[int, Caption]:
+    """Know the sites by their codes, unless their names tell more of them apart."""
+    codes, names = ({getattr(caption, key) for caption in captions} - {""} for key in ("code", "name"))
+    unused = {"name": ""} if len(codes) >= len(names) else {"code": ""}
+    return {row: caption._replace(**unused) for row, caption in titles.items()}
+
+
+class _TitledDays:
+    """Dates the tables that have no column of dates."""
+
+    def __init__(self, captions: list[Caption], options: ReadOptions, notes: Notes) -> None:
+        self._spellings = list(dict.fromkeys(caption.day for caption in captions if caption.day))
+        self._options, self._notes = options, notes
+        order = options.date_order
+        self._day_first = order == "day-first" if order else day_comes_first(self._spellings)
+
+    def midnight_s(self, caption: Caption) -> int:
+        days = {text: parse_date(text, bool(self._day_first)) for text in self._spellings}
+        several = len(set(days.values())) > 1
+        if self._options.day and not (several and caption.day):
+            return midnight_s(self._options.day)
+        if not days:
+            self._notes.add(f"The file has no date, so it is put on {UNDATED_DAY}; give one with --date")
+            return midnight_s(UNDATED_DAY)
+        if several and not caption.day:
+            raise InputError(f"a table has no date, and the file names {listing(days)}. Give it with --date.")
+        text = caption.day or self._spellings[0]
+        day = days[text]
+        if day is None:
+            raise InputError(f"{text} is no date in the order of --date-order or of the file's other dates.")
+        if self._day_first is None:
+            self._notes.add("Ambiguous dates, read month first (see --date-order)", f"{text} as {day}")
+        return midnight_s(day)
+
+
+def _why_no_table(sheets: list[Sheet]) -> str:
+    for sheet in sheets:
+        layout = Layout(sheet)
+        for block in layout.blocks():
+            return (
+                f"{sheet.place(block.header)}: no column below this header holds times such as 07:15 or "
+                "2024-05-14 07:15. Times run down the rows, one interval to a row."
+            )
+        if len(sheet.codes) and not layout.few_numbers[0]:
+            return (
+                f"{sheet.place(0)}: the file has no header, so its columns cannot be known. Add a header row, "
+                "or name the columns in order with --columns, as in --columns time,EBL,EBT,EBR,WBL,..."
+            )
+    return (
+        "no header with counts below it was found. A header names a time and the movements (time, NBL, "
+        "NBT, ...), or has the columns time, approach, turn and count. Name the columns of a file without "
+        "a header with --columns, and translate other headers with --label."
+    )
+
+
+def _overview(table: pd.DataFrame) -> str:
+    sites = table["site"].unique()
+    missing = table["count"].isna().sum()
+    samples = table["sample"].nunique() if "sample" in table else 1
+    return (
+        f"{table['count'].sum():,} vehicles{f' over {samples} samples' if samples > 1 else ''} "
+        f"at {'site' if len(sites) == 1 else 'sites'} {listing(sites)}, "
+        f"in intervals of {listing(sorted(table['minutes'].unique()))} min "
+        f"from {table['time'].min():%Y-%m-%d %H:%M} to {table['time'].max():%Y-%m-%d %H:%M}"
+        + (f"; {missing:,} counts are empty." if missing else ".")
+    )
