@@ -1,0 +1,69 @@
+"""Writing fixed-time programmes and lane modes into a network, so that plain SUMO can run it."""
+
+import xml.etree.ElementTree as ET
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from dynalane.sumo_networks.tools import element, write_xml
+from dynalane.sumo_networks.topology import PROTECTED, Network, Phase, Signal
+
+DEFAULT_GREEN_S = 25
+
+
+def shortest_cycle(signal: Signal) -> list[int]:
+    """The first phases that between them serve every movement: four on the default junction."""
+    best = [max(column) for column in zip(*map(signal.aspects, signal.phases), strict=True)]
+    cycle: list[int] = []
+    served: set[int] = set()
+    for p, phase in enumerate(signal.phases):
+        serves = {m for m, aspect in enumerate(signal.aspects(phase)) if aspect == best[m]}
+        if serves - served and (PROTECTED in signal.aspects(phase) or not cycle):
+            cycle.append(p)
+            served |= serves
+    return cycle
+
+
+def write_programmes(
+    network: Network,
+    path: Path,
+    greens_s: Mapping[str, Mapping[int, float]] | None = None,
+    modes: Mapping[str, Sequence[int]] | None = None,
+    yellow_s: int = 3,
+    all_red_s: int = 2,
+) -> None:
+    """Write ``network`` to ``path`` with a fixed-time programme on every signal.
+
+    Args:
+        greens_s: For each signal id, the green time of each phase of the cycle, in order.
+            By default, the shortest cycle with equal greens.
+        modes: For each signal id, the mode of each dynamic lane; its other connection is closed.
+    """
+    root = ET.parse(network.path).getroot()
+    signals = {signal.id: signal for signal in network.signals}
+    for logic in root.iter("tlLogic"):
+        signal = signals[logic.attrib["id"]]
+        greens = (greens_s or {}).get(signal.id) or dict.fromkeys(shortest_cycle(signal), DEFAULT_GREEN_S)
+        parameters = logic.findall("param")
+        del logic[:]
+        cycle = [signal.phases[p] for p in greens]
+        for phase, after, green_s in zip(cycle, cycle[1:] + cycle[:1], greens.values(), strict=True):
+            element(logic, "phase", duration=round(green_s), state=phase.state, name=phase.name)
+            for letter, seconds in (("y", yellow_s), ("r", all_red_s)):
+                if seconds:
+                    element(logic, "phase", duration=seconds, state=_between(phase, after, letter))
+        logic.extend(parameters)
+    closed = {
+        via.id
+        for name, chosen in (modes or {}).items()
+        for lane, mode in zip(signals[name].dynamic_lanes, chosen, strict=False)
+        for via in lane.links[1 - mode].via
+    }
+    for lane in root.iter("lane"):
+        if lane.attrib["id"] in closed:
+            lane.set("disallow", "all")
+    write_xml(root, path)
+
+
+def _between(phase: Phase, after: Phase, ending: str) -> str:
+    pairs = zip(phase.state, after.state, strict=True)
+    return "".join(ending if now in "gG" and then not in "gG" else now for now, then in pairs)

@@ -1,0 +1,67 @@
+"""SUMO's programs, always the ones from its wheel, and a scratch folder for their files."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+import xml.etree.ElementTree as ET
+from importlib import metadata
+from pathlib import Path
+
+from dynalane.errors import SimulatorError
+from dynalane.files import atomic
+
+SYSTEM_LIBRARIES = "sudo apt-get install libx11-6 libxext6 libxrender1 libgl1 libatomic1 libexpat1"
+
+
+def binary(name: str) -> str:
+    """The path of a SUMO program. A user's own ``SUMO_HOME`` may hold another version, so it is ignored."""
+    import sumo
+
+    return os.path.join(sumo.SUMO_HOME, "bin", name)
+
+
+def sumo_version() -> str:
+    """The version of the installed SUMO."""
+    return metadata.version("eclipse-sumo")
+
+
+def has_display() -> bool:
+    """Whether SUMO-GUI could open a window."""
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+
+def run_tool(name: str, *args: str, cwd: Path) -> None:
+    """Run a SUMO program. SUMO splits file lists at commas, so name files relative to ``cwd``."""
+    command = [binary(name), "--xml-validation", "never", *args]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        hint = f"\nOn Debian or Ubuntu: {SYSTEM_LIBRARIES}" if "shared libraries" in done.stderr else ""
+        raise SimulatorError(f"{name} failed: {done.stderr.strip()}{hint}")
+
+
+def write_xml(root: ET.Element, path: Path) -> None:
+    """Write an indented XML document, all of it or none."""
+    ET.indent(root, "    ")
+    with atomic(path) as scratch:
+        ET.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
+
+
+def element(parent: ET.Element, tag: str, **attributes: object) -> ET.Element:
+    """Add a child with any values as attributes; write ``from_`` for ``from``."""
+    return ET.SubElement(parent, tag, {name.rstrip("_"): str(value) for name, value in attributes.items()})
+
+
+class Scratch:
+    """A temporary folder that goes when this object does. A forked child leaves it to its parent."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="dynalane-"))
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
