@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 CAR, HEAVY = range(2)
 
@@ -21,3 +21,47 @@ class Demand:
     edges_s: NDArray[np.int64]
     counts: NDArray[np.int64]
     clock_s: int = 0
+
+    @classmethod
+    def from_rates(cls, edges_s: ArrayLike, per_hour: ArrayLike, heavy_share: float = 0.0) -> "Demand":
+        """Round vehicles per hour, ``[intervals, side, turn]``, to whole vehicles."""
+        edges = np.asarray(edges_s, dtype=np.int64)
+        total = np.asarray(per_hour) * np.diff(edges)[:, None, None] / 3600
+        return cls(edges, _whole(total, total * heavy_share))
+
+    @property
+    def duration_s(self) -> int:
+        """The end of the last interval."""
+        return int(self.edges_s[-1])
+
+    @property
+    def total(self) -> int:
+        """All vehicles."""
+        return int(self.counts.sum())
+
+    def per_hour(self) -> NDArray[np.float64]:
+        """Vehicles per hour, ``[intervals, side, turn]``."""
+        rates: NDArray[np.float64] = self.counts.sum(-1) * 3600 / np.diff(self.edges_s)[:, None, None]
+        return rates
+
+    def scaled(self, factor: float) -> "Demand":
+        """The demand times ``factor``; each movement's running total stays within one vehicle of exact."""
+        if factor == 1:
+            return self
+        counts = _whole(self.counts.sum(-1) * factor, self.counts[..., HEAVY] * factor)
+        return Demand(self.edges_s, counts, self.clock_s)
+
+    def window(self, start_s: int, end_s: int) -> "Demand":
+        """The part between two times of the episode. An interval that is cut keeps its share."""
+        edges = np.unique(np.clip(self.edges_s, start_s, end_s))
+        inside = np.searchsorted(self.edges_s, edges[:-1], side="right") - 1
+        share = np.diff(edges) / np.diff(self.edges_s)[inside]
+        parts = self.counts[inside] * share[:, None, None, None]
+        return Demand(edges - start_s, _whole(parts.sum(-1), parts[..., HEAVY]), self.clock_s + start_s)
+
+
+def _whole(total: NDArray[np.float64], heavy: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Round running totals, so that rounding errors do not add up, and split them into the classes."""
+    every, lorries = (np.diff(np.round(part.cumsum(0)), axis=0, prepend=0) for part in (total, heavy))
+    lorries = np.minimum(lorries, every)
+    return np.stack([every - lorries, lorries], axis=-1).astype(np.int64)

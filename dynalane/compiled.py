@@ -1,0 +1,40 @@
+"""How the package compiles its kernels with Numba."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without the reference counting that would dominate their time.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that other compiled functions call."""
+    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))
+
+
+def entry(function: F) -> F:
+    """Compile a function that Python calls, and keep the result on disk where that is possible.
+
+    Numba notices edits only to the file that defines a cached function, but ours call kernels in other
+    files. So the name that it is cached under carries a digest of all the files that hold kernels.
+    """
+    function.__qualname__ += "_" + _digest()
+    try:
+        return cast(F, numba.njit(function, cache=True, **_OPTIONS))
+    except RuntimeError:  # no cache folder is writable
+        return cast(F, numba.njit(function, **_OPTIONS))
+
+
+@functools.cache
+def _digest() -> str:
+    package = Path(__file__).parent
+    sources = ["compiled.py", "flows/arrivals.py", "envs/rules/*.py", "envs/fast/*.py"]
+    files = sorted(path for pattern in sources for path in package.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
