@@ -1,0 +1,78 @@
+"""An episode: the network, the traffic and the settings that one ``reset`` puts in an engine."""
+
+import abc
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynalane.envs.settings import Timing
+from dynalane.flows.demand import Demand
+from dynalane.flows.drivers import Drivers
+from dynalane.flows.flow_file import stream_movements, write_flows
+from dynalane.sumo_networks.topology import Network, Signal
+
+
+class Flows(NamedTuple):
+    """Expected demand at one signal."""
+
+    edges_s: NDArray[np.int64]  # [intervals + 1], from the episode's start
+    per_hour: NDArray[np.float64]  # [intervals, movement]
+
+    def means(self, edges_s: NDArray[Any]) -> NDArray[np.float64]:
+        """``[interval, movement]`` vehicles per hour between other boundaries."""
+        so_far = np.cumsum(np.diff(self.edges_s)[:, None] * self.per_hour, axis=0)
+        totals = [np.interp(edges_s, self.edges_s, np.append(0, column)) for column in so_far.T]
+        return np.asarray(np.diff(totals).T / np.maximum(np.diff(edges_s), 1)[:, None])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Episode(abc.ABC):
+    """What any engine needs to know of an episode.
+
+    Attributes:
+        seed: SUMO's seed, and that of the vehicles where they are drawn.
+        saturation_loss: The share by which discharge is slower on dynamic lanes.
+    """
+
+    network: Network
+    seed: int
+    duration_s: int
+    timing: Timing = field(default_factory=Timing)
+    saturation_loss: float = 0.0
+
+    @abc.abstractmethod
+    def sumo_options(self, folder: Path) -> list[str]:
+        """The options that make SUMO load this episode, after writing any files they need to ``folder``."""
+
+    @abc.abstractmethod
+    def expected_flows(self, signal: Signal) -> Flows:
+        """The demand that a planner would expect at ``signal``: never this seed's own draw."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JunctionEpisode(Episode):
+    """An episode on a junction that Dynalane built, which either engine can run."""
+
+    demand: Demand
+    expected: Demand
+    drivers: Drivers
+
+    def sumo_options(self, folder: Path) -> list[str]:
+        flows = folder / "flows.rou.xml"
+        write_flows(flows, self.network.signals[0], self.demand, self.seed, self.drivers)
+        return ["--net-file", str(self.network.path), "--route-files", str(flows)]
+
+    def expected_flows(self, signal: Signal) -> Flows:
+        return movement_flows(signal, self.expected)
+
+
+def movement_flows(signal: Signal, demand: Demand) -> Flows:
+    """``demand`` by the movements of ``signal``."""
+    streams = demand.per_hour().reshape(len(demand.counts), -1)
+    per_hour = np.zeros((len(streams), len(signal.movements)))
+    for stream, m in stream_movements(signal, demand).items():
+        per_hour[:, m] = streams[:, stream]
+    return Flows(demand.edges_s, per_hour)

@@ -1,0 +1,1 @@
+"""The fast engine: a compiled, vehicle-level simulator of Dynalane's own junctions."""

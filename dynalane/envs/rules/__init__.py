@@ -1,0 +1,1 @@
+"""Signal timing, lane switching, masks, observation and reward: compiled once, for every engine."""

@@ -1,0 +1,44 @@
+"""What every scenario can do."""
+
+import abc
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dynalane.envs.episode import Episode
+from dynalane.envs.scenarios.options import Options, as_settings
+from dynalane.envs.settings import Timing
+from dynalane.sumo_networks.topology import Network
+
+
+class Scenario(abc.ABC):
+    """A family of episodes, one for each seed.
+
+    Attributes:
+        synthetic: Whether the demand is made up rather than counted or supplied.
+        days: The counted days that episodes draw from.
+        passed_over: The days that were asked for but cannot be simulated, each with the reason.
+        sumo_only: Why the fast engine cannot run it; empty if it can.
+    """
+
+    synthetic = False
+    days: Sequence[dt.date] = ()
+    passed_over: Mapping[dt.date, str] = {}
+    site: str | None = None
+    sumo_only = ""
+
+    def __init__(self, name: str, options: Options) -> None:
+        self.name, self.options = name, options
+        self.timing = as_settings(options.timing, Timing)
+
+    @abc.abstractmethod
+    def networks(self) -> Sequence[Network]:
+        """Every network that an episode may use. They all have the same number of signals."""
+
+    @abc.abstractmethod
+    def episode(self, seed: int) -> Episode:
+        """The episode of ``seed``."""
+
+    def described(self) -> dict[str, Any]:
+        """The scenario's name and settings, as JSON values."""
+        return {"name": self.name, "synthetic": self.synthetic, **self.options.described()}

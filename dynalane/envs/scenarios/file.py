@@ -1,0 +1,110 @@
+"""Scenario files: TOML, in which an unknown key is an error."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dynalane.envs.scenarios.options import MAX_DURATION_S, Options
+from dynalane.envs.settings import Timing
+from dynalane.errors import InputError
+from dynalane.flows.demand import Demand
+from dynalane.flows.drivers import Drivers
+from dynalane.flows.synthetic import PATTERNS, Pattern, known
+from dynalane.sumo_networks.compass import SIDES, TURNS
+from dynalane.sumo_networks.junction import Junction, Settings
+
+FORMAT = 1
+MAX_BYTES = 1_000_000
+_MAX_RATE = 10_000
+
+
+class _Rates(Settings, frozen=True):
+    left: float = 0
+    straight: float = 0
+    right: float = 0
+
+    def __post_init__(self) -> None:
+        self.require(**dict.fromkeys(TURNS, (0, _MAX_RATE)))
+
+
+class _Period(Settings, frozen=True):
+    minutes: int
+    N: _Rates = _Rates()
+    E: _Rates = _Rates()
+    S: _Rates = _Rates()
+    W: _Rates = _Rates()
+
+    def __post_init__(self) -> None:
+        self.require(minutes=(1, MAX_DURATION_S // 60))
+
+
+class _Demand(Settings, frozen=True):
+    pattern: str | None = None
+    counts: str | None = None
+    periods: tuple[_Period, ...] = ()
+    heavy_share: float | None = None
+    site: str | None = None
+    day: str | None = None
+    start: str | None = None
+    end: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        self.require(heavy_share=(0, 1))
+        if sum(map(bool, (self.pattern, self.counts, self.periods))) > 1:
+            raise InputError("Give only one of pattern, counts and periods.")
+        if self.heavy_share is not None and not self.periods:
+            raise InputError("heavy_share applies only to periods.")
+        if self.pattern and self.pattern not in PATTERNS:
+            raise InputError(f"There is no pattern {self.pattern!r}; there are {', '.join(PATTERNS)}.")
+
+
+class _File(Settings, frozen=True):
+    format: int = FORMAT
+    lanes: str | None = None
+    duration_s: int | None = None
+    saturation_loss: float | None = None
+    junction: Junction | None = None
+    demand: _Demand = _Demand()
+    timing: Timing | None = None
+    drivers: Drivers | None = None
+
+    def __post_init__(self) -> None:
+        if self.lanes and self.junction:
+            raise InputError("Give lanes, for every approach, or a table for each under junction, not both.")
+
+
+def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
+    """A file's own demand, if it has one, and its settings. A count file is found from the file's folder."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a scenario file.")
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if isinstance(document.get("format"), int) and document["format"] != FORMAT:
+            raise InputError(f"It has format {document['format']}; this Dynalane reads format {FORMAT}.")
+        file = msgspec.convert(msgspec.to_builtins(document), _File)
+        demand = file.demand
+        settings: dict[str, Any] = {
+            name: getattr(demand, name) for name in ("site", "day", "start", "end", "scale")
+        }
+        settings |= {
+            name: getattr(file, name) for name in ("duration_s", "saturation_loss", "timing", "drivers")
+        }
+        counts = path.parent / demand.counts if demand.counts else None
+        lanes = file.junction or file.lanes
+        if file.lanes:
+            Junction.from_lanes(file.lanes)
+        return _pattern(demand), Options(lanes=lanes, counts=counts, **settings)
+    except (ValueError, RecursionError) as error:  # the decoders' and our own errors are all ValueErrors
+        raise InputError(f"{path}: {error}") from None
+
+
+def _pattern(demand: _Demand) -> Pattern | None:
+    if not demand.periods:
+        return PATTERNS.get(demand.pattern or "")
+    edges_s = np.cumsum([0, *(60 * period.minutes for period in demand.periods)])
+    rates = [[msgspec.structs.astuple(getattr(period, side)) for side in SIDES] for period in demand.periods]
+    return Pattern(known(Demand.from_rates(edges_s, rates, demand.heavy_share or 0.0)))

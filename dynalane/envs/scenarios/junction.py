@@ -1,0 +1,54 @@
+"""A scenario on one junction that Dynalane builds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dynalane.envs.episode import JunctionEpisode
+from dynalane.envs.scenarios.base import Scenario
+from dynalane.envs.scenarios.options import Options, as_settings
+from dynalane.envs.scenarios.traffic import counted_traffic, synthetic_traffic
+from dynalane.flows.drivers import Drivers
+from dynalane.flows.flow_file import stream_movements
+from dynalane.flows.synthetic import Pattern
+from dynalane.sumo_networks.build import build_network
+from dynalane.sumo_networks.junction import Junction
+from dynalane.sumo_networks.topology import Network
+
+
+class JunctionScenario(Scenario):
+    """A built-in pattern, or the counts that replace its demand, on its lanes or the user's."""
+
+    def __init__(self, name: str, pattern: Pattern, options: Options) -> None:
+        super().__init__(name, options)
+        options.refuse("at_signal", because="the scenario has one junction")
+        self.synthetic = options.counts is None
+        self.traffic = traffic = (
+            synthetic_traffic(pattern.draw, options) if self.synthetic else counted_traffic(options)
+        )
+        self.site, self.days, self.passed_over = traffic.site, traffic.days, traffic.passed_over
+        self.drivers = as_settings(options.drivers, Drivers)
+        self.junctions = [
+            lanes if isinstance(lanes, Junction) else Junction.from_lanes(lanes, traffic.sides)
+            for lanes in (pattern.layouts if options.lanes is None else [options.lanes])
+        ]
+        self._networks = [build_network(junction) for junction in self.junctions]
+        for demand in traffic.samples or traffic(np.random.default_rng(0))[:1]:
+            stream_movements(self._networks[0].signals[0], demand)
+
+    def networks(self) -> Sequence[Network]:
+        return self._networks
+
+    def episode(self, seed: int) -> JunctionEpisode:
+        random = np.random.default_rng(seed)
+        demand, expected = self.traffic(random)
+        return JunctionEpisode(
+            network=self._networks[random.integers(len(self._networks))],
+            seed=seed,
+            duration_s=int(self.options.duration_s or demand.duration_s),
+            timing=self.timing,
+            saturation_loss=self.options.saturation_loss or 0.0,
+            demand=demand,
+            expected=expected,
+            drivers=self.drivers,
+        )
