@@ -1,0 +1,1 @@
+"""Rule controllers: a signal rule joined with a lane rule, as in ``advanced-mp+queue``."""
