@@ -99,7 +99,7 @@ def _sunday_night(local_s: Ints, *month_days: tuple[int, int]) -> Flags:
     times = pd.DatetimeIndex(local_s.astype("datetime64[s]"))
     month_day = times.month * 100 + times.day
     in_season = np.any([(month_day >= first) & (month_day <= last) for first, last in month_days], axis=0)
-    return np.asarray(in_season & (times.dayofweek == 6) & times.hour.isin((1, 2)))
+    return np.asarray(in_season & (times.day_of_week == 6) & times.hour.isin((1, 2)))
 
 
 def _codes(column: pd.Series, names: tuple[str, ...]) -> Ints:

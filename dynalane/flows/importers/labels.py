@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from typing import NamedTuple
 
 from dynalane.sumo_networks.compass import SIDES
@@ -93,14 +94,14 @@ _FIELDS = {
     "date": r"(?:(?:count|start|survey|study|local) )?date|day",
     "time": r"(?:\w+ )*(?:time|timestamp|datetime|starttime|start|starts|starting|begin|beginning|interval"
     r"|period|hour|bin)(?: \w+)*|from",
-    "approach": r"(?:entry|from) (?:dir|direction|leg|arm|approach)(?: name)?|(?:approach|leg|arm)(?: name)?"
-    r"|entry|origin",
+    "approach": r"(?:entry|from) (?:dir|direction|leg|arm|approach)(?: name)?|entry|origin"
+    r"|(?:approach|leg|arm)(?: name)?",
     "direction": r"(?:travel |approach )?(?:direction|dir)(?: of travel)?|bound|heading",
     "exit": r"(?:exit|to) (?:dir|direction|leg|arm|approach)(?: name)?|exit|destination",
     "turn": r"(?:turn|turning|movement|mvmt|turning movement|maneuver|manoeuvre)(?: type| name| direction)?",
     "class": r"(?:vehicle |veh )?(?:class|classification|category)(?: name)?|(?:vehicle|veh) type|mode",
     "lane": r"(?:lane|detector|channel)(?: id| no| number)?",
-    "count": r"(?:vehicle |traffic |total )?(?:counts?|volumes?|vol)(?: veh| vehicles)?|vehicles|veh|value|flow",
+    "count": r"(?:vehicle |traffic |total )?(?:counts?|volumes?|vol)(?: veh\w*)?|vehicles|veh|value|flow",
     "source": "source",
     "sample": "sample",
 }
@@ -108,7 +109,9 @@ _FIELDS = {
 
 def words(text: str) -> str:
     """Lower-case words with single spaces, whatever the label's case and punctuation."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text.replace("%", " percent "))
+    spaced = re.sub(
+        r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", text).replace("%", " percent ")
+    )
     return " ".join(re.sub(r"[\W_]+", " ", spaced.casefold()).split())
 
 

@@ -52,6 +52,11 @@ class Block:
     fields: dict[str, int]
     columns: list[Column]
 
+    @property
+    def is_long(self) -> bool:
+        """Whether the rows, and not only the header, say which movement is counted."""
+        return bool(self.fields.keys() & {"approach", "direction", "turn"})
+
 
 class Layout:
     """The blocks of a sheet, and which of its rows hold numbers."""

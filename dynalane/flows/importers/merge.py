@@ -44,6 +44,7 @@ class Merger:
         self._settle_duplicates()
         self._drop_unused_parts()
         self._drop_class_groups()
+        self._drop_included()
         self._drop_combined()
         self._drop_approach_totals()
         self._add_up()
@@ -85,7 +86,7 @@ class Merger:
 
     def _place(self, record: int) -> str:
         block, row = (self._records[name].iat[record] for name in ("block", "row"))
-        return self._blocks[block].place(row)
+        return self._blocks[int(block)].place(row)
 
     def _name(self, record: int) -> str:
         stream = self._streams.iloc[self._records["stream"].iat[record]]
@@ -186,38 +187,37 @@ class Merger:
         sums = self._records["count"][parts].groupby(key[parts]).sum(min_count=1)
         return np.asarray(sums.reindex(key[wholes]), np.float32)
 
-    def _drop_combined(self) -> None:
-        """Where the classes are given one by one, drop their total, or keep the cars that only it counts."""
+    def _drop_included(self) -> None:
+        """Where no table names a class, one titled as the total includes the others."""
         kinds = self._streams["kind"]
-        if not kinds.isin(CLASSES).any():
-            if (kinds == TOTAL).any() and (kinds == "").any():
-                key, total = self._key(_MOVEMENT), self._of(kinds == TOTAL)
-                self._drop(~total & np.isin(key, key[total]), "tables that the total includes")
+        if set(kinds) == {TOTAL, ""}:
+            key, total = self._key(_MOVEMENT), self._of(kinds == TOTAL)
+            self._drop(~total & np.isin(key, key[total]), "tables that the total includes, from")
+
+    def _drop_combined(self) -> None:
+        """Where classes are given one by one, drop their total, or keep the cars that only it counts."""
+        kinds = self._streams["kind"]
+        if kinds.isin(CLASSES).nunique() == 1:
             return
         combined = self._of(~kinds.isin(CLASSES))
-        if not combined.any():
-            return
         cars, heavies = (self._sums(self._of(kinds == kind), combined, _MOVEMENT) for kind in CLASSES)
-        at = np.flatnonzero(combined)
-        counts = self._records["count"].to_numpy()[at]
-        surplus = counts - np.nan_to_num(cars) - np.nan_to_num(heavies)
         classed = ~(np.isnan(cars) & np.isnan(heavies))
-        is_total = self._of(kinds == TOTAL)[at]
-        unexplained = classed & (np.abs(surplus) > 0)
-        if (wrong := unexplained & (~is_total | (np.isnan(cars) & (surplus < 0)))).any():
-            record = at[wrong.argmax()]
+        at = np.flatnonzero(combined)[classed]
+        surplus = self._records["count"].to_numpy()[at] - np.nansum([cars, heavies], axis=0)[classed]
+        is_total, has_cars = self._of(kinds == TOTAL)[at], (kinds == "car").any()
+        unexplained = np.where(is_total, (surplus < 0) & ~has_cars, np.abs(surplus) > 0)
+        if unexplained.any():
+            record = at[unexplained.argmax()]
             raise InputError(
-                f"{self._place(record)}: {self._name(record)} has no class and is not the sum of the classes. "
-                'Say what the table counts with --label "OLD=cars" or --label "OLD=total", or use --sheet.'
+                f"{self._place(record)}: {self._name(record)} has no class, and is not the sum of the "
+                'classes. Name the table with --label "OLD=cars" or "OLD=total", or choose with --sheet.'
             )
-        has_cars = (kinds == "car").any()
-        if has_cars and unexplained.any():
-            self._notes.add(
-                f"The totals differ by {surplus[unexplained].sum():+.0f} from the motor classes, which are used"
-            )
-        remainder = classed & is_total & ~has_cars
-        self._records.loc[at[remainder], "count"] = surplus[remainder]
-        self._drop(self._records.index.isin(at[classed & ~remainder]), "totals of the classes, from")
+        if not has_cars:
+            self._records.loc[at[is_total], "count"] = surplus[is_total]
+            at = at[~is_total]
+        elif excess := np.nansum(surplus):
+            self._notes.add(f"The totals differ by {excess:+.0f} from the motor classes, which are used")
+        self._drop(self._records.index.isin(at), "totals of the classes, from")
 
     def _drop_approach_totals(self) -> None:
         whole = self._streams["turn"] == "all"

@@ -112,12 +112,12 @@ def _why_no_table(sheets: list[Sheet]) -> str:
         layout = Layout(sheet)
         for block in layout.blocks():
             return (
-                f"{sheet.place(block.header)}: no column below this header holds times such as 07:15 or "
-                "2024-05-14 07:15. Times run down the rows, one interval to a row."
+                f"{sheet.place(block.header)}: no column below this header holds times such as 07:15 "
+                "or 2024-05-14 07:15. Times run down the rows, one interval to a row."
             )
         if len(sheet.codes) and not layout.few_numbers[0]:
             return (
-                f"{sheet.place(0)}: the file has no header, so its columns cannot be known. Add a header row, "
+                f"{sheet.place(0)}: the file has no header, so its columns cannot be known. Add a header, "
                 "or name the columns in order with --columns, as in --columns time,EBL,EBT,EBR,WBL,..."
             )
     return (

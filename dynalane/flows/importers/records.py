@@ -22,7 +22,9 @@ from dynalane.flows.importers.timeline import Timeline, Times
 from dynalane.flows.importers.values import whole_number
 from dynalane.flows.intervals import Flags, Ints
 
-_SUMMARY_ROW = re.compile(r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk", re.IGNORECASE)
+_SUMMARY_ROW = re.compile(
+    r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk|break|^(?:am|mid|pm)\b", re.IGNORECASE
+)
 _QUIET_VEH = 2
 _SPARSE_SHARE = 0.9
 _LONGEST_SILENCE_S = 15 * 60
@@ -72,15 +74,14 @@ class Records:
         frame = _frame(
             streams, counts, times, rows, groups.each(lambda caption: bool(caption.peak), np.bool_)
         )
-        if len(columns) == 1 and groups.has_movements:
+        if len(columns) == 1 and block.is_long:
             frame = self._with_omitted_zeros(frame, is_count_table="minutes" in block.fields)
         self.frames.append(frame.assign(block=np.int32(len(self.blocks))))
         self.blocks.append(replace(block.sheet, texts=[], codes=block.sheet.codes[:0].copy()))
 
     def _count_columns(self, block: Block, rows: Ints, time_at: int) -> list[Column]:
         """The columns that say something about traffic; any other with content is noted."""
-        by_row = any(name in block.fields for name in ("approach", "direction", "turn"))
-        by_column = any(column.says.side or column.says.turn for column in block.columns)
+        by_column = [column.at for column in block.columns if column.says.side or column.says.turn]
         lowest = block.sheet.cells(block.header)
         columns = []
         for column in block.columns:
@@ -88,7 +89,14 @@ class Records:
             is_count = labels.field(lowest[column.at]) == "count"
             if column.at == time_at:
                 continue
-            if says.side or says.turn or says.kind or (is_count and (by_row or not by_column)):
+            among_counts = column.name and by_column and by_column[0] < column.at < by_column[-1]
+            if (
+                says.side
+                or says.turn
+                or says.kind
+                or among_counts
+                or (is_count and (block.is_long or not by_column))
+            ):
                 columns.append(column)
             elif block.sheet.codes[rows, column.at].any():
                 self.notes.add(
@@ -105,10 +113,12 @@ class Records:
                     stream = identify(column, row, caption, self.options, self.notes)
                 except UnclearError as error:
                     own = rows[groups.of_row == group]
-                    busy = np.abs(_numbers(block.sheet, own, [column.at])[:, 0]) > 0
+                    counts = _numbers(block.sheet, own, [column.at])[:, 0]
+                    busy = np.isfinite(counts) & (counts != 0)
                     if busy.any():
                         place = block.sheet.place(own[busy.argmax()], column.at)
                         raise InputError(f"{place}: {error}") from None
+                    self.notes.add("Left out, unclear labels with no vehicles", column.name)
                     continue
                 if stream:
                     numbers[group, k] = self.streams.setdefault(stream, len(self.streams))
@@ -116,14 +126,15 @@ class Records:
 
     def _pass_over(self, block: Block, timed: Flags, time_at: int, columns: list[Column]) -> None:
         """Note the rows without a time, which are summaries, unless the time is only mistyped."""
-        untimed = block.rows[~timed]
+        untimed, last_timed = block.rows[~timed], block.rows[timed][-1]
         counts = _numbers(block.sheet, untimed, [column.at for column in columns])
         filled = np.isfinite(counts).sum(axis=1)
         for row in untimed[2 * filled > len(columns) // 2].tolist():
             cells = block.sheet.cells(row)
             label = " ".join(cell for cell in cells[: max(columns[0].at, time_at + 1)] if cell)
             is_titled = labels.field(cells[0]) or cells[0].endswith(":")
-            mistyped = re.search(r"\d", cells[time_at]) or (label and block.fields.keys() & ROW_LABELS)
+            among_times = row < last_timed and labels.meaning(cells[time_at]).rest
+            mistyped = re.search(r"\d", cells[time_at]) or among_times or (label and block.is_long)
             if mistyped and not _SUMMARY_ROW.search(label) and not is_titled:
                 raise InputError(f"{block.sheet.place(row, time_at)}: {cells[time_at]!r} is not a time.")
             if not is_titled:
@@ -141,14 +152,14 @@ class Records:
                 f"{block.sheet.place(rows[row], places[k])}: {text!r} is not a count. A count is a whole "
                 "number of vehicles, with no dot between thousands; a missing one is an empty cell."
             )
-        blank = (block.sheet.codes[np.ix_(rows, places)] == 0) & used
+        blank = (block.sheet.codes[rows[:, None], places] == 0) & used
         if not blank.any() or self.options.blanks == "missing":
             return counts
         if self.options.blanks == "zero":
             counts[blank] = 0
         elif len(columns) > 1 and _blanks_are_zeros(counts, blank):
             self.notes.add("The file writes no zeros, so empty cells are read as 0; see --blanks")
-            counts[blank & ~np.isnan(counts).all(axis=1)[:, None]] = 0
+            counts[blank & ~np.isnan(counts).all(axis=1, keepdims=True)] = 0
         return counts
 
     def _with_omitted_zeros(self, frame: pd.DataFrame, *, is_count_table: bool) -> pd.DataFrame:
@@ -185,7 +196,6 @@ class _Groups:
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(self.of_row), prepend=-1))
         self.labels = [{name: block.sheet.texts[codes[name][row]] for name in codes} for row in firsts]
         self.captions = [*map(list(captions.values()).__getitem__, caption_of[firsts])]
-        self.has_movements = bool(codes.keys() & {"approach", "direction", "turn"})
 
     def each(self, value: Callable[[Caption], int], dtype: type[np.generic]) -> NDArray[Any]:
         return np.array([value(caption) for caption in self.captions], dtype)[self.of_row]
@@ -207,7 +217,7 @@ class _Groups:
 
 def _numbers(sheet: Sheet, rows: Ints, columns: list[int]) -> Counts:
     """``[rows, columns]``, each cell as ``whole_number`` reads it."""
-    codes = sheet.codes[np.ix_(rows, columns)]
+    codes = sheet.codes[rows[:, None], np.array(columns, int)]
     numbers = np.zeros(len(sheet.texts), np.float32)
     present = pd.unique(codes.ravel())
     numbers[present] = [whole_number(sheet.texts[code]) for code in present]
@@ -225,7 +235,12 @@ def _blanks_are_zeros(counts: Counts, blank: Flags) -> bool:
 
 def _frame(streams: Codes, counts: Counts, times: Times, rows: Ints, peak: Flags) -> pd.DataFrame:
     used = streams >= 0
-    by_row = {"local_s": times.local_s, "minutes": times.minutes, "row": rows.astype(np.int32), "peak": peak}
+    by_row: dict[str, Any] = {
+        "local_s": times.local_s,
+        "minutes": times.minutes,
+        "row": rows.astype(np.int32),
+        "peak": peak,
+    }
     if times.offset_min is not None:
         by_row["offset_min"] = times.offset_min
     repeats = used.sum(axis=1)

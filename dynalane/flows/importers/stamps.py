@@ -52,7 +52,7 @@ class Stamps:
 
     def cells(self, rows: Ints) -> Codes:
         """Which distinct cell each of the sheet's ``rows`` holds."""
-        return self._cell_of[self._block.sheet.codes[rows, self.column]]
+        return np.asarray(self._cell_of[self._block.sheet.codes[rows, self.column]])
 
     def timed(self, rows: Ints) -> Flags:
         """Which rows have a time of day."""

@@ -66,18 +66,18 @@ def identify(
     }
     titled = Meaning(kind=caption.kind, vehicles=caption.vehicles)
     named = [(column.name, column.says), *((row[name], says) for name, says in said.items() if name in row)]
-    for name, says in (*named, (caption.vehicles or "ignore", titled)):
+    for name, says in ((f"tables of {caption.vehicles or 'ignore'}", titled), *named):
         if says.kind in (NOT_MOTOR, IGNORED):
             what = "pedestrians and bicycles" if says.kind == NOT_MOTOR else "other figures"
-            notes.add(f"Left out, {what}", says.vehicles or name)
+            notes.add(f"Left out, {what}", name)
             return None
-    site = row.get("site", row.get("site name", caption.code or caption.name))
+    site = row.get("site", "").removesuffix(".0") or row.get("site name") or caption.code or caption.name
     side = _side(column, said, row, options) or caption.side
     turning = column.says if column.says.turn else next((s for s in said.values() if s.turn), Meaning())
     sums = any(
         says.kind == TOTAL for says in (column.says, said["approach"], said["direction"], said["turn"])
     )
-    if (sums and not side) or meaning(site).kind == TOTAL:
+    if sums and not side:
         notes.add("Left out, totals", column.name)
         return None
     _check(column, row, said, side)

@@ -24,6 +24,7 @@ from dynalane.flows.importers.values import (
 from dynalane.flows.intervals import DAY_S, HOUR_S, Flags, Floats, Ints, seconds
 
 _JITTER_S = 5
+_EARLIEST_SURVEY_S = 5.5 * HOUR_S
 _NOON_S = DAY_S // 2
 
 
@@ -145,7 +146,8 @@ class Timeline:
         )
         if twelve_hour and back.any() and (halves := passes(back)).max() == 1:
             afternoon = halves > 0
-            if (clock_s[afternoon] < 12 * HOUR_S).all() and clock_s[back].max() < clock_s[~afternoon].min():
+            too_early = min(_EARLIEST_SURVEY_S, clock_s[~afternoon].min())
+            if clock_s[afternoon].max() < _NOON_S and clock_s[back].max() < too_early:
                 self.notes.add("Times have no AM or PM; those after the clock goes back are read as PM")
                 return clock_s + _NOON_S * halves
         midnights = back & (clock_s + DAY_S - before <= HOUR_S)

@@ -16,8 +16,11 @@ _YEARS = range(1950, 2100)
 
 _WHOLE = re.compile(r"'?([+-]?\d{1,15})(?:[.,](?:0{1,2}|0{4,}))?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[, '\u2019\xa0\u202f]\d{3})+(?:\.0+)?")
+_EXPONENT = re.compile(r"-?\d(?:\.\d+)?[eE]\+?\d\d?")
 _NUMERIC = re.compile(r"'?[+\-\u2212]?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][+-]?\d+)?%?")
-_NO_VALUE = re.compile(r"[*\-\u2013\u2014?.x]*|#?n/?a|nan|null|none|<na>|missing|no data", re.IGNORECASE)
+_NO_VALUE = re.compile(
+    r"[*\-\u2013\u2014?.x]*|#?n/?a|#[a-z/0]+[!?]|nan|null|none|<na>|missing|no data", re.IGNORECASE
+)
 
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?|[()]", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.年 ]) ?(\d{1,2})[-/.月 ] ?(\d{1,4})[日.]?")
@@ -58,6 +61,8 @@ def whole_number(text: str) -> float:
     text = text.replace("\u2212", "-")
     if match := _WHOLE.fullmatch(text):
         return float(match[1])
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        return float(text)
     if _GROUPED.fullmatch(text):
         return float(re.sub(r"\.0+$|[^\d-]", "", text))
     return math.nan if _NO_VALUE.fullmatch(text) else math.inf
@@ -77,7 +82,7 @@ def parse_date(text: str, day_first: bool) -> date | None:
         elif re.fullmatch(r"\d{5}", text):
             found = _SPREADSHEET_EPOCH + timedelta(int(text))
         elif DATE_IN_TEXT.fullmatch(text):
-            found = parser.parse(text, datetime(1, 1, 1), dayfirst=True).date()
+            found = parser.parse(text, default=datetime(1, 1, 1), dayfirst=True).date()
         else:
             return None
     except (ValueError, OverflowError):
@@ -123,7 +128,7 @@ def parse_clock(text: str, *, ranges: bool, hours: bool) -> Clock:
         text = text.zfill(4)
     if ranges and (match := _RANGE.fullmatch(text)):
         first, last = match.groups()[:4], match.groups()[4:]
-        start, end = _seconds(*first[:3], first[3] or last[3]), _seconds(*last)
+        start, end = _seconds(first[0], first[1], first[2], first[3] or last[3]), _seconds(*last)
         if last[3] and not first[3] and (end - start) % DAY_S > DAY_S / 2:  # 11:45-12:00 PM
             start = (start + DAY_S / 2) % DAY_S
         return Clock(end if math.isnan(end) else start, end, has_half=bool(first[3] or last[3]))
