@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynalane.flows.table import CLASSES, TABLE_TURNS
+from dynalane.flows.table import CLASSES, TABLE_TURNS, distinct_values
 from dynalane.sumo_networks.compass import SIDES
 
 HOUR_S = 3600
@@ -103,5 +103,5 @@ def _sunday_night(local_s: Ints, *month_days: tuple[int, int]) -> Flags:
 
 
 def _codes(column: pd.Series, names: tuple[str, ...]) -> Ints:
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    codes, distinct = distinct_values(column)
     return np.asarray(np.array([names.index(name) for name in distinct], np.int64)[codes])

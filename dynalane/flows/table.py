@@ -99,14 +99,18 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
     return ", ".join(distinct[:limit]) + rest
 
 
+def distinct_values(column: pd.Series) -> tuple[Any, Any]:
+    """``pd.factorize``, which takes half the time on text if it is given the plain array."""
+    return pd.factorize(np.asarray(column.array) if column.dtype.kind == "O" else column)
+
+
 def _cells(column: pd.Series, spell: Callable[[Any], Iterable[str]], end: str) -> Any:
-    codes, distinct = pd.factorize(column)
+    codes, distinct = distinct_values(column)
     return np.array([*(text + end for text in spell(distinct)), end], dtype=object)[codes]
 
 
 def _times(times: pd.DatetimeIndex) -> Iterable[str]:
-    unit: Any = "s" if times.second.any() else "m"
-    return (text.replace("T", " ") for text in np.datetime_as_string(times.to_numpy(), unit).tolist())
+    return (text.replace("T", " ") for text in np.datetime_as_string(times.to_numpy(), "m").tolist())
 
 
 def _offsets(offsets: Iterable[int]) -> Iterable[str]:

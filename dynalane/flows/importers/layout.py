@@ -1,6 +1,7 @@
 """Finding the tables on a sheet by what their headers mean."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from dynalane.flows.intervals import Flags, Ints
 _HEADER_ROWS = 4
 _SURELY_A_HEADER = 6  # more labels than a row of a long table can have
 _NUMBER, _TIME, _LABEL = 1, 2, 3
+_WORDS = re.compile(r"\D+\d{0,3}\D*|\d{1,3}\D+")  # spares a column of identifiers the search for a meaning
 
 
 class Column(NamedTuple):
@@ -88,11 +90,11 @@ class Layout:
 
 
 def _kind(text: str) -> int:
+    if ":" in text and CLOCK_IN_TEXT.search(text):
+        return _TIME
     if is_numeric(text):
         return _NUMBER
-    if CLOCK_IN_TEXT.search(text):
-        return _TIME
-    return _LABEL if text and (field(text) or _is_label(meaning(text))) else 0
+    return _LABEL if _WORDS.fullmatch(text) and (field(text) or _is_label(meaning(text))) else 0
 
 
 def _is_label(says: Meaning) -> bool:

@@ -23,6 +23,8 @@ from dynalane.flows.table import listing
 UNDATED_DAY = date(2000, 1, 4)
 """Where an undated count is put: an ordinary Tuesday, plainly not the real one."""
 
+_HEADER_WITHIN_ROWS = 20_000
+
 _log = logging.getLogger(__name__)
 
 _Tables = list[tuple[Block, Stamps]]
@@ -57,6 +59,9 @@ def _records(sheets: list[Sheet], options: ReadOptions, notes: Notes) -> Records
 
 def _survey(sheet: Sheet, notes: Notes) -> tuple[_Tables, dict[int, Caption]]:
     """A sheet's tables that have times, and its captions."""
+    if len(sheet.codes) > _HEADER_WITHIN_ROWS:  # a large file of some other kind is refused quickly
+        head = sheet.head(_HEADER_WITHIN_ROWS)
+        sheet = sheet if any(map(time_column, Layout(head).blocks())) else head
     layout = Layout(sheet)
     tables = []
     is_title = layout.few_numbers.copy()
@@ -108,7 +113,7 @@ class _TitledDays:
 
 
 def _why_no_table(sheets: list[Sheet]) -> str:
-    for sheet in sheets:
+    for sheet in (sheet.head(_HEADER_WITHIN_ROWS) for sheet in sheets):
         layout = Layout(sheet)
         for block in layout.blocks():
             return (

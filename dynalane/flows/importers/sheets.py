@@ -29,7 +29,7 @@ MAX_COUNTS = 15_000_000
 MAX_COLUMNS = 1000
 
 _MAX_CELLS = 100_000_000
-_CELLS_PER_CHUNK = 3_000_000
+_CELLS_PER_CHUNK = 500_000
 _HEAD_CHARS = 200_000
 _SEPARATORS = ",;\t|"
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -57,6 +57,12 @@ class Sheet:
     def cells(self, row: int) -> list[str]:
         """The text of one row."""
         return [self.texts[code] for code in self.codes[row].tolist()]
+
+    def head(self, rows: int) -> "Sheet":
+        """The first rows, as a sheet of their own."""
+        used, codes = np.unique(np.r_[0, self.codes[:rows].ravel()], return_inverse=True)
+        grid = codes[1:].reshape(self.codes[:rows].shape).astype(np.int32)
+        return Sheet(self.name, [self.texts[code] for code in used], grid, self.row_numbers[:rows])
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
@@ -93,9 +99,10 @@ class _Vocabulary:
         self._codes: dict[str, int] = defaultdict(itertools.count(1).__next__, {"": 0})
 
     def encode(self, cells: Iterable[str]) -> Codes:
-        trimmed = (cell.strip(' \t\r\n\xa0\ufeff\u200b"') for cell in cells)
-        texts = (text[2:] if text.startswith('="') else text for text in trimmed)  # ="0015" keeps its zeros
-        return np.fromiter(map(self._codes.__getitem__, map(self._rename, texts)), np.int32)
+        # ="0015" is how a CSV file keeps its leading zeros in a spreadsheet.
+        texts = [cell.strip(' \t\r\n\xa0\ufeff\u200b"').removeprefix('="') for cell in cells]
+        renamed = map(self._rename, texts) if self._renames else texts
+        return np.fromiter(map(self._codes.__getitem__, renamed), np.int32)
 
     def sheet(self, name: str, codes: Codes) -> Sheet:
         rows = np.flatnonzero(codes.any(axis=1)).astype(np.int32)
@@ -109,7 +116,7 @@ class _Vocabulary:
         return Sheet(self._rename(name), list(self._codes), codes, rows + 1)
 
     def _rename(self, text: str) -> str:
-        return self._renames.get(_folded(text), text) if self._renames else text
+        return self._renames.get(_folded(text), text)
 
 
 def _folded(text: str) -> str:
@@ -183,7 +190,9 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[Sheet]:
         if unknown := [name for name in options.sheets if _folded(name) not in names]:
             raise InputError(f"there is no sheet {unknown[0]!r}. Its sheets: {listing(book.sheet_names)}.")
         for folded in dict.fromkeys(map(_folded, options.sheets or names)):
-            rows = book.get_sheet_by_name(names[folded]).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(names[folded], load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             if rows:
                 refuse_over(len(rows[0]), MAX_COLUMNS, "columns")
                 codes, cells = pd.factorize(np.array(rows, object).ravel())
