@@ -101,7 +101,8 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
 
 def distinct_values(column: pd.Series) -> tuple[Any, Any]:
     """``pd.factorize``, which takes half the time on text if it is given the plain array."""
-    return pd.factorize(np.asarray(column.array) if column.dtype.kind == "O" else column)
+    codes, distinct = pd.factorize(np.asarray(column.array) if column.dtype.kind == "O" else column)
+    return codes, distinct
 
 
 def _cells(column: pd.Series, spell: Callable[[Any], Iterable[str]], end: str) -> Any:

@@ -105,6 +105,14 @@ LAYOUTS = {
         DAY + "time,NBL,NBT\n7:00-7:30,1,2\n7:30-8:00,3,4\n7:00-8:00,4,6\n",
         {"S left": 4, "S straight": 6},
     ),
+    "two-letter movements": (
+        rows("time,NL,ST,SR", "1,2,3", "0,0,0"),
+        {"S left": 1, "N straight": 2, "N right": 3},
+    ),
+    "a printed report": (
+        rows("time,NBL,NBT", "1,2", "3,4") + "*** BREAK ***\nPeak Hour\n07:00,1,2\n+15 mins.,3,4\n",
+        {"S left": 4, "S straight": 6},
+    ),
     "an empty fifth arm": (rows("time,NBL,NEL", "1,0", "2,0"), {"S left": 3}),
     "thousands": (rows("time,NBT,SBT", '"1,204",7.0', "1 100,0"), {"S straight": 2304, "N straight": 7}),
 }
@@ -268,6 +276,7 @@ def test_options_move_times_and_approaches(read):
         (DAY + "time,NBL\n7:00-8:00,10\n7:15-8:15,12\n", "overlaps"),
         (DAY + "time,NBL\n" + "".join(f"{t},1\n" for t in (400, 500, 600, 700, 715, 730)), "step"),
         (DAY + "time,approach,turn,class,count\n7:00,N,left,tram,2\n", "'tram' is not understood"),
+        (DAY + "time,approach,turn,count\n7:00,N,left,2\n7:15,N,le", "row 4.*'le' is not understood"),
         ("Bicycles\n" + BIKES, "no counts of motor vehicles"),
     ],
 )

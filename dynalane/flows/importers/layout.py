@@ -17,6 +17,7 @@ from dynalane.flows.intervals import Flags, Ints
 _HEADER_ROWS = 4
 _SURELY_A_HEADER = 6  # more labels than a row of a long table can have
 _NUMBER, _TIME, _LABEL = 1, 2, 3
+_SHORT_MOVEMENT = re.compile("[NSEW][LTRU]", re.IGNORECASE)
 _WORDS = re.compile(r"\D+\d{0,3}\D*|\d{1,3}\D+")  # spares a column of identifiers the search for a meaning
 
 
@@ -74,7 +75,7 @@ class Layout:
 
     def blocks(self) -> Iterator[Block]:
         """Each header that has rows of values below it."""
-        headers = [row for row in self._candidates if _is_header(self.sheet.cells(row))]
+        headers = [row for row in self._candidates if _is_header(self._labels(row))]
         for header, end in itertools.pairwise([*headers, len(self.sheet.codes)]):
             rows = header + 1 + np.flatnonzero(self._has_values[header + 1 : end])
             if self.has_numbers[rows].any():
@@ -86,7 +87,14 @@ class Layout:
         """The header rows, lowest first."""
         above = range(header - 1, max(header - _HEADER_ROWS, -1), -1)
         rows = itertools.takewhile(lambda row: not self._has_values[row], above)
-        return [self.sheet.cells(row) for row in (header, *rows)]
+        return [self._labels(row) for row in (header, *rows)]
+
+    def _labels(self, row: int) -> list[str]:
+        """A row's cells. Only among ``NL``, ``ET`` and the like is ``SR`` southbound right."""
+        cells = self.sheet.cells(row)
+        if len({cell[0].upper() for cell in cells if _SHORT_MOVEMENT.fullmatch(cell)}) < 2:
+            return cells
+        return [f"{cell[0]}B {cell[1]}" if _SHORT_MOVEMENT.fullmatch(cell) else cell for cell in cells]
 
 
 def _kind(text: str) -> int:

@@ -23,7 +23,7 @@ from dynalane.flows.importers.values import whole_number
 from dynalane.flows.intervals import Flags, Ints
 
 _SUMMARY_ROW = re.compile(
-    r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk|break|^(?:am|mid|pm)\b", re.IGNORECASE
+    r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk|\bmins?\b|break|^(?:am|mid|pm)\b", re.IGNORECASE
 )
 _QUIET_VEH = 2
 _SPARSE_SHARE = 0.9
@@ -114,7 +114,7 @@ class Records:
                 except UnclearError as error:
                     own = rows[groups.of_row == group]
                     counts = _numbers(block.sheet, own, [column.at])[:, 0]
-                    busy = np.isfinite(counts) & (counts != 0)
+                    busy = (np.isfinite(counts) | block.is_long) & (counts != 0)
                     if busy.any():
                         place = block.sheet.place(own[busy.argmax()], column.at)
                         raise InputError(f"{place}: {error}") from None
@@ -221,7 +221,7 @@ def _numbers(sheet: Sheet, rows: Ints, columns: list[int]) -> Counts:
     numbers = np.zeros(len(sheet.texts), np.float32)
     present = pd.unique(codes.ravel())
     numbers[present] = [whole_number(sheet.texts[code]) for code in present]
-    return numbers[codes]
+    return np.asarray(numbers[codes])
 
 
 def _blanks_are_zeros(counts: Counts, blank: Flags) -> bool:
