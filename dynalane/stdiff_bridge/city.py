@@ -1,0 +1,71 @@
+"""STDiff on a city grid."""
+
+from collections.abc import Collection
+
+from dynalane.errors import InputError
+from dynalane.stdiff_bridge.conditions import Knowledge
+from dynalane.stdiff_bridge.factors import Calendar, WeatherScale
+from dynalane.stdiff_bridge.grids import MOST_CELLS, check_factor
+from dynalane.stdiff_bridge.maps import Array, Factor, Maps
+from dynalane.stdiff_bridge.model import Inference, Model
+from dynalane.stdiff_bridge.network import Architecture
+from dynalane.stdiff_bridge.priors import Survey
+from dynalane.stdiff_bridge.training import Schedule, steps_for
+
+FEWEST_DAYS = 2
+_PASSES = 8
+_MOST_SAMPLED_CELLS = 10 * MOST_CELLS
+
+
+def schedule(fine: Maps) -> Schedule:
+    """The default training. More passes over a few weeks of maps only learn their noise."""
+    return Schedule(steps_for(fine, _PASSES))
+
+
+def train(
+    fine: Maps,
+    land: Array | None,
+    factor: Factor,
+    calendar: Calendar,
+    schedule: Schedule,
+    seed: int = 0,
+    without: Collection[str] = (),
+) -> Model:
+    """Train a model from scratch on ``fine`` maps, ``without`` any of ``sttnet``, ``extractor``, ``mask``."""
+    check_factor(fine, factor)
+    if len(fine.days) < FEWEST_DAYS:
+        raise InputError(f"Training needs fine maps of at least {FEWEST_DAYS} days.")
+    knowledge = Knowledge(Survey.of(fine), land, WeatherScale.of(calendar, fine))
+    channels, height, width = fine.values.shape[2:]
+    architecture = Architecture(
+        channels,
+        places=(height, width),
+        land_layers=len(knowledge.land_map()),
+        sttnet="sttnet" not in without,
+        extractor="extractor" not in without,
+        mask="mask" not in without,
+    )
+    model = Model.untrained(architecture, knowledge, factor, seed)
+    model.train(calendar, schedule, seed)
+    return model
+
+
+def infer(model: Model, coarse: Maps, calendar: Calendar, samples: int = 0, seed: int = 0) -> Inference:
+    """Check that ``coarse`` is the kind of map that ``model`` was trained for, and infer its fine maps."""
+    fine = model.knowledge.survey.fine
+    frames, channels, height, width = fine.values.shape[1:]
+    if frames == 1:
+        raise InputError("The model is for a junction. Use it with `dynalane refine`.")
+    expected = (frames, channels, height // model.factor[0], width // model.factor[1])
+    if coarse.values.shape[1:] != expected:
+        raise InputError(
+            f"The model takes coarse maps with (frames a day, channels, height, width) = {expected}, "
+            f"but these have {coarse.values.shape[1:]}."
+        )
+    cells = len(coarse.days) * fine.values[0].size
+    if cells > MOST_CELLS or cells * samples > _MOST_SAMPLED_CELLS:
+        raise InputError(
+            f"The limits are {MOST_CELLS:,} fine cells, and {_MOST_SAMPLED_CELLS:,} over all samples. "
+            "Ask for fewer --samples, or split the maps by date."
+        )
+    return model.infer(coarse, calendar, samples, seed)

@@ -1,0 +1,67 @@
+"""Weather and holiday files."""
+
+import h5py
+import numpy as np
+import pytest
+
+from dynalane.errors import InputError
+from dynalane.stdiff_bridge.calendar_files import read_calendar
+from dynalane.stdiff_bridge.factors import WeatherScale
+from dynalane.stdiff_bridge.maps import Maps
+
+
+def write(tmp_path, text):
+    (tmp_path / "file.csv").write_text(text, encoding="utf-8")
+    return tmp_path / "file.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date,maximum temperature,average temperature,precipitation,holiday\n"
+        "12-1-2016,9,-1.5,T,0\n13-1-2016,9,4,0.25,1\n",
+        "\ufeffStation 7\n\nDate;Temp (°C);Rain [mm];Holiday\r\n"
+        "13.01.2016;4;0,25;yes\r\n12.01.2016;-1,5;0;\r\n",
+        "STATION,DATE,PRCP,TAVG,TMAX,holiday\nX,2016-01-12,0,-1.5,9,False\nX,2016-01-13,.25,4,9,True\n",
+    ],
+)
+def test_spellings_of_the_same_weather(text, tmp_path):
+    calendar = read_calendar(write(tmp_path, text), None)
+    assert calendar.weather.index.strftime("%F").tolist() == ["2016-01-12", "2016-01-13"]
+    assert calendar.weather.to_dict("list") == {"temperature": [-1.5, 4], "precipitation": [0, 0.25]}
+    assert calendar.holidays.astype(str).tolist() == ["2016-01-13"]
+
+
+@pytest.mark.parametrize(
+    "text", ["20240101\n20241225\n", "Holidays 2024\ndate,name\n25/12/2024,Christmas\n01/01/2024,New Year\n"]
+)
+def test_spellings_of_the_same_holidays(text, tmp_path):
+    assert read_calendar(None, write(tmp_path, text)).holidays.astype(str).tolist() == [
+        "2024-01-01",
+        "2024-12-25",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("date,temperature\n01/02/2024,3\n", "row 2, column 1: 01/02/2024 is ambiguous"),
+        ("date,temperature\n2024-02-01,warm\n", "row 2, column 2: 'warm' is not a number"),
+        ("date,temperature\n2024-02-31,3\n", "is not a date"),
+        ("a,b\n1,2\n", "no row names a date column"),
+    ],
+)
+def test_bad_weather_is_named(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read_calendar(write(tmp_path, text), None)
+
+
+def test_taxibj_meteorology_reaches_the_right_frames(tmp_path):
+    with h5py.File(tmp_path / "weather.h5", "w") as file:
+        file["date"] = [b"2015030101", b"2015030125"]
+        file["Temperature"], file["WindSpeed"], file["Weather"] = [0.0, 10.0], [3.0, 3.0], np.eye(17)[[2, 5]]
+    calendar = read_calendar(tmp_path / "weather.h5", None)
+    maps = Maps(np.array(["2015-03-01", "2015-03-02"], "datetime64[D]"), np.zeros((2, 2, 1, 1, 1)))
+    continuous, categorical = WeatherScale.of(calendar, maps).encode(calendar, maps)
+    assert continuous[:, 0] == pytest.approx([-(0.5**0.5), 0.5**0.5, 0, 0])  # the second day has no readings
+    assert categorical.tolist() == [[1, 0, 6, 6], [2, 0, 6, 18], [0, 0, 0, 6], [0, 0, 0, 18]]
