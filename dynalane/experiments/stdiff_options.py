@@ -1,5 +1,6 @@
 """Options that ``dynalane refine`` and ``dynalane stdiff`` share."""
 
+import re
 from pathlib import Path
 
 import click
@@ -23,4 +24,25 @@ samples = click.option(
     type=click.IntRange(0, 1000),
     default=0,
     help="Draw this many plausible alternatives. With 0, only the best single estimate is written.",
+)
+
+
+def _shares(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[float]]:
+    shares = {}
+    for value in values:
+        side, _, numbers = value.rpartition("=")
+        try:
+            parts = [float(part.strip(" %")) for part in re.split("[/,:]", numbers)]
+        except ValueError:
+            raise click.BadParameter(f"{value!r} is not left/straight/right, as in N=15/70/15.") from None
+        shares[side.strip().upper() or "all"] = parts
+    return shares
+
+
+shares = click.option(
+    "--shares",
+    multiple=True,
+    callback=_shares,
+    metavar="[SIDE=]L/S/R",
+    help="Turning shares for approach totals that no survey covers: 15/70/15, or N=30/60/10. Repeatable.",
 )

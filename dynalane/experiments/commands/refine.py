@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -19,30 +18,12 @@ from dynalane.flows.importers import ReadOptions, read_counts
 log = logging.getLogger(__name__)
 
 
-def _shares(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[float]]:
-    shares = {}
-    for value in values:
-        side, _, numbers = value.rpartition("=")
-        try:
-            parts = [float(part.strip(" %")) for part in re.split("[/,:]", numbers)]
-        except ValueError:
-            raise click.BadParameter(f"{value!r} is not left/straight/right, as in N=15/70/15.") from None
-        shares[side.strip().upper() or "all"] = parts
-    return shares
-
-
 @click.command("refine")
 @click.argument("coarse", type=FILE)
 @click.option("--out", type=NEW_FILE, required=True, help="The count table to write; .gz compresses.")
 @click.option("--survey", type=FILE, help="Turning counts of the same junction, to learn from.")
 @click.option("--model", type=MODEL, help="A folder written by --save-model, in place of --survey.")
-@click.option(
-    "--shares",
-    multiple=True,
-    callback=_shares,
-    metavar="[SIDE=]L/S/R",
-    help="Turning shares for approach totals that no survey covers: 15/70/15, or N=30/60/10. Repeatable.",
-)
+@stdiff_options.shares
 @click.option("--save-model", type=NEW_FOLDER, help="Keep what was learned from --survey in this folder.")
 @click.option("--site", help="The site to refine, if the file has several.")
 @click.option("--step", type=int, default=5, help="Minutes of the fine counts: 5, 10, 15, 20, 30 or 60.")
