@@ -7,16 +7,37 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without the reference counting that would dominate their time.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "fastmath": {"nnan", "nsz", "contract"},
+}
+
+
+def record(**groups: str | tuple[str, int, str]) -> np.dtype[np.void]:
+    """A record type for kernels, from ``f4="x y"`` for numbers and ``any_name=("f4", size, "x y")`` for arrays."""
+    fields: list[Any] = []
+    for kind, names in groups.items():
+        if isinstance(names, str):
+            fields += [(name, kind) for name in names.split()]
+        else:
+            fields += [(name, names[0], names[1]) for name in names[2].split()]
+    return np.dtype(fields, align=True)
 
 
 def kernel(function: F) -> F:
-    """Compile a function that other compiled functions call."""
-    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))
+    """Compile a function that other compiled functions call. Python can call its ``py_func``, and only that."""
+    unwrapped: dict[str, Any] = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }  # halves the time to compile
+    return cast(F, numba.njit(function, forceinline=True, **unwrapped, **_OPTIONS))
 
 
 def entry(function: F) -> F:

@@ -21,6 +21,15 @@ class Flows(NamedTuple):
     edges_s: NDArray[np.int64]  # [intervals + 1], from the episode's start
     per_hour: NDArray[np.float64]  # [intervals, movement]
 
+    @classmethod
+    def of(cls, signal: Signal, demand: Demand) -> "Flows":
+        """``demand`` by the movements of ``signal``."""
+        streams = demand.per_hour().reshape(len(demand.counts), -1)
+        per_hour = np.zeros((len(streams), len(signal.movements)))
+        for stream, m in stream_movements(signal, demand).items():
+            per_hour[:, m] = streams[:, stream]
+        return cls(demand.edges_s, per_hour)
+
     def means(self, edges_s: NDArray[Any]) -> NDArray[np.float64]:
         """``[interval, movement]`` vehicles per hour between other boundaries."""
         so_far = np.cumsum(np.diff(self.edges_s)[:, None] * self.per_hour, axis=0)
@@ -66,13 +75,4 @@ class JunctionEpisode(Episode):
         return ["--net-file", str(self.network.path), "--route-files", str(flows)]
 
     def expected_flows(self, signal: Signal) -> Flows:
-        return movement_flows(signal, self.expected)
-
-
-def movement_flows(signal: Signal, demand: Demand) -> Flows:
-    """``demand`` by the movements of ``signal``."""
-    streams = demand.per_hour().reshape(len(demand.counts), -1)
-    per_hour = np.zeros((len(streams), len(signal.movements)))
-    for stream, m in stream_movements(signal, demand).items():
-        per_hour[:, m] = streams[:, stream]
-    return Flows(demand.edges_s, per_hour)
+        return Flows.of(signal, self.expected)

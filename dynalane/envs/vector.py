@@ -91,7 +91,8 @@ class IntersectionVectorEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Any, Any, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
         """Run every member until its next decision."""
         out = self.world.step(actions)
-        rewards, ended, info = self._task.rewards(out), self.world.over(), {}
+        rewards, ended = self._task.rewards(out), self.world.over()
+        info: dict[str, Any] = {}
         if ended.any():
             ended, rewards, info = self._end_episodes(out, ended, rewards.copy())
         return (

@@ -138,13 +138,20 @@ class World:
             "lane_switches": int(rows["lane_switches"].sum()),
         }
 
-    def spec(self) -> Spec:
-        """What a controller may know of the present episodes."""
+    def spec(self, rows: Sequence[int] | None = None) -> Spec:
+        """What a controller may know of the present episodes, at all junctions or at ``rows``."""
         if len(self.episodes) < len(self.scenarios):
             raise InputError("The junction's spec is known once reset() has been called.")
         pairs = [(e, signal) for _, e in sorted(self.episodes.items()) for signal in e.network.signals]
+        chosen = list(range(self.rows) if rows is None else rows)
+        pairs = [pairs[row] for row in chosen]
         flows = [functools.partial(episode.expected_flows, signal) for episode, signal in pairs]
-        return Spec(self.state, self.shape, [signal for _, signal in pairs], flows)
+        return Spec(
+            State(*(array[chosen] for array in self.state)),
+            self.shape,
+            [signal for _, signal in pairs],
+            flows,
+        )
 
     def close(self) -> None:
         """Release the engine. A later ``reset`` starts it again."""

@@ -1,6 +1,7 @@
 """Demand: how many vehicles are due on each movement in each interval of an episode."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,8 +42,13 @@ class Demand:
 
     def per_hour(self) -> NDArray[np.float64]:
         """Vehicles per hour, ``[intervals, side, turn]``."""
-        rates: NDArray[np.float64] = self.counts.sum(-1) * 3600 / np.diff(self.edges_s)[:, None, None]
-        return rates
+        return np.asarray(self.counts.sum(-1) * 3600 / np.diff(self.edges_s)[:, None, None])
+
+    def vehicles_by(self, times_s: ArrayLike) -> NDArray[np.float64]:
+        """How many vehicles are due by each of ``times_s``, on average."""
+        return np.asarray(
+            np.interp(np.asarray(times_s), self.edges_s, np.append(0, self.counts.sum((1, 2, 3)).cumsum()))
+        )
 
     def scaled(self, factor: float) -> "Demand":
         """The demand times ``factor``; each movement's running total stays within one vehicle of exact."""
@@ -60,7 +66,7 @@ class Demand:
         return Demand(edges - start_s, _whole(parts.sum(-1), parts[..., HEAVY]), self.clock_s + start_s)
 
 
-def _whole(total: NDArray[np.float64], heavy: NDArray[np.float64]) -> NDArray[np.int64]:
+def _whole(total: NDArray[Any], heavy: NDArray[Any]) -> NDArray[np.int64]:
     """Round running totals, so that rounding errors do not add up, and split them into the classes."""
     every, lorries = (np.diff(np.round(part.cumsum(0)), axis=0, prepend=0) for part in (total, heavy))
     lorries = np.minimum(lorries, every)

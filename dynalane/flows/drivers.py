@@ -32,10 +32,12 @@ class Drivers(Settings, frozen=True):
         return self, msgspec.structs.replace(self, **lorry)
 
 
-SATURATION_HEADWAY_S = 1.85
-"""The headway of a discharging queue of default cars in SUMO."""
+SATURATION_HEADWAY_S = 1.93
+"""The headway of a discharging queue of default cars in SUMO, from its fifth car on."""
+_REACTION_PER_HEADWAY_S = 2.5
+"""Measured in SUMO: each second added to drivers' time gap lengthens that headway by two fifths."""
 
 
 def added_reaction_s(saturation_loss: float) -> float:
     """The extra time gap that lowers a lane's saturation flow by the share ``saturation_loss``."""
-    return SATURATION_HEADWAY_S * saturation_loss / (1 - saturation_loss)
+    return _REACTION_PER_HEADWAY_S * saturation_loss / (1 - saturation_loss)

@@ -1,11 +1,12 @@
 """Writing demand as a SUMO flow file, and the configuration that runs it."""
 
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dynalane.errors import InputError
 from dynalane.flows.arrivals import draw_vehicles
@@ -18,6 +19,7 @@ from dynalane.sumo_networks.topology import CROSSING, Signal
 TURN_COLOURS = ((230, 120, 20), (40, 110, 220), (150, 150, 150))
 """Red, green and blue of vehicles that turn left, go straight and turn right."""
 _CLASSES = (("car", "passenger"), ("lorry", "truck"))
+_CHUNK = 4096
 
 
 def stream_movements(signal: Signal, demand: Demand) -> dict[int, int]:
@@ -38,57 +40,70 @@ def stream_movements(signal: Signal, demand: Demand) -> dict[int, int]:
     return found
 
 
-def route_definitions(routes: Mapping[str, tuple[Sequence[str], int]], drivers: Drivers) -> str:
-    """The XML of the types ``car_left``, ``lorry_left`` and so on, and of routes given as (edges, turn)."""
+def _head(routes: Mapping[str, Sequence[str]], drivers: Drivers) -> str:
+    """The start of a flow file: the types ``car_left``, ``lorry_left`` and so on, and the routes by name."""
     root = ET.Element("routes")
     for (name, vehicle_class), kind in zip(_CLASSES, drivers.classes(), strict=True):
         model = {"accel": kind.accel_ms2, "decel": kind.decel_ms2, "tau": kind.reaction_s}
         model |= {"sigma": kind.imperfection, "length": kind.length_m, "minGap": kind.min_gap_m}
+        model["lcKeepRight"] = 0  # SUMO's motorway rule would move half of an inner lane's traffic out of it
         for turn, colour in zip(TURNS, TURN_COLOURS, strict=True):
             rgb = ",".join(map(str, colour))
             element(root, "vType", id=f"{name}_{turn}", vClass=vehicle_class, color=rgb, **model)
-    for name, (edges, _) in routes.items():
+    for name, edges in routes.items():
         element(root, "route", id=name, edges=" ".join(edges))
-    return "".join(f"    {ET.tostring(child, encoding='unicode')}\n" for child in root)
+    children = "".join(f"    {ET.tostring(child, encoding='unicode')}\n" for child in root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n<routes>\n{children}'
 
 
-def flow_text(signal: Signal, demand: Demand, seed: int, drivers: Drivers, begin_s: int = 0) -> Iterator[str]:
-    """The flow file of ``demand`` at ``signal``, in pieces. It is sorted, or SUMO would lose vehicles."""
-    movements = {
-        stream: signal.movements[m] for stream, m in sorted(stream_movements(signal, demand).items())
-    }
-    names = {stream: f"{m.side}_{TURNS[m.turn]}" for stream, m in movements.items()}
-    yield '<?xml version="1.0" encoding="UTF-8"?>\n<routes>\n'
-    yield route_definitions({names[s]: (m.route, m.turn) for s, m in movements.items()}, drivers)
-    kinds = {
+def write_vehicles(
+    path: Path,
+    routes: Mapping[int, tuple[str, Sequence[str], int]],
+    vehicles: NDArray[np.void],
+    drivers: Drivers,
+) -> None:
+    """Write a flow file.
+
+    Args:
+        routes: For each ``stream`` of the vehicles, a name, the edges, and the turn that colours its vehicles.
+        vehicles: ``VEHICLE`` records in order of departure; out of order, SUMO would lose some.
+    """
+    middles = {
         stream: [
-            f'" type="{name}_{TURNS[m.turn]}" route="{names[stream]}" departLane="best" departSpeed="max" depart="'
-            for name, _ in _CLASSES
+            f'" type="{kind}_{TURNS[turn]}" route="{name}" departLane="best" departSpeed="max" depart="'
+            for kind, _ in _CLASSES
         ]
-        for stream, m in movements.items()
+        for stream, (name, _, turn) in routes.items()
     }
     endings = [f'" speedFactor="{percent / 100}"/>\n' for percent in range(200)]
-    vehicles = draw_vehicles(demand, seed, drivers)
-    vehicles["depart_s"] += begin_s
-    for first in range(0, len(vehicles), 4096):
-        rows = enumerate(vehicles[first : first + 4096].tolist(), first)
-        yield "".join([f'    <vehicle id="{n}{kinds[s][c]}{t}{endings[p]}' for n, (t, s, c, p) in rows])
-    yield "</routes>\n"
+    with path.open("w", encoding="utf-8") as file:
+        file.write(_head({name: edges for name, edges, _ in routes.values()}, drivers))
+        for first in range(0, len(vehicles), _CHUNK):
+            rows = enumerate(vehicles[first : first + _CHUNK].tolist(), first)
+            file.write(
+                "".join([f'    <vehicle id="{n}{middles[s][c]}{t}{endings[p]}' for n, (t, s, c, p) in rows])
+            )
+        file.write("</routes>\n")
 
 
 def write_flows(
     path: Path, signal: Signal, demand: Demand, seed: int, drivers: Drivers, begin_s: int = 0
 ) -> None:
     """Write the flow file of ``demand`` at ``signal``, with its first interval starting at ``begin_s``."""
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(flow_text(signal, demand, seed, drivers, begin_s))
+    movements = {
+        stream: signal.movements[m] for stream, m in sorted(stream_movements(signal, demand).items())
+    }
+    vehicles = draw_vehicles(demand, seed, drivers)
+    vehicles["depart_s"] += begin_s
+    routes = {stream: (f"{m.side}_{TURNS[m.turn]}", m.route, m.turn) for stream, m in movements.items()}
+    write_vehicles(path, routes, vehicles, drivers)
 
 
-def write_config(path: Path, files: Mapping[str, str], **options: object) -> None:
-    """Write a ``.sumocfg`` that names ``files`` (option to file name) beside it, with teleporting off."""
+def write_config(path: Path, files: Mapping[str, Sequence[str]], options: Mapping[str, object]) -> None:
+    """Write a ``.sumocfg`` with teleporting off. ``files`` gives the names of files beside it, by option."""
     root = ET.Element("configuration")
-    for option, name in files.items():
-        element(root, option, value=quote(name))  # SUMO would split a name at its commas
+    for option, names in files.items():
+        element(root, option, value=",".join(map(quote, names)))
     for option, value in {"time-to-teleport": -1, **options}.items():
-        element(root, option.replace("_", "-"), value=value)
+        element(root, option, value=value)
     write_xml(root, path)

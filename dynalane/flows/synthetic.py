@@ -85,7 +85,9 @@ def mixture(random: np.random.Generator) -> tuple[Demand, Demand]:
     level = random.uniform(600, 980) if random.random() < 0.7 else random.uniform(60, 600)
     uneven = np.exp(random.choice([0.03, 0.15, 0.35]) * random.standard_normal(4))
     drift = (
-        np.linspace(*random.uniform(0.6, 1.05, size=2), slots) if random.random() < 0.3 else np.ones(slots)
+        np.linspace(random.uniform(0.6, 1.05), random.uniform(0.6, 1.05), slots)
+        if random.random() < 0.3
+        else np.ones(slots)
     )
     through = level * drift[:, None] * uneven / uneven.mean()
     rates = np.empty((slots, 4, 3))

@@ -45,12 +45,7 @@ def write_programmes(
         greens = (greens_s or {}).get(signal.id) or dict.fromkeys(shortest_cycle(signal), DEFAULT_GREEN_S)
         parameters = logic.findall("param")
         del logic[:]
-        cycle = [signal.phases[p] for p in greens]
-        for phase, after, green_s in zip(cycle, cycle[1:] + cycle[:1], greens.values(), strict=True):
-            element(logic, "phase", duration=round(green_s), state=phase.state, name=phase.name)
-            for letter, seconds in (("y", yellow_s), ("r", all_red_s)):
-                if seconds:
-                    element(logic, "phase", duration=seconds, state=_between(phase, after, letter))
+        add_cycle(logic, [(signal.phases[p], green_s) for p, green_s in greens.items()], yellow_s, all_red_s)
         logic.extend(parameters)
     closed = {
         via.id
@@ -62,6 +57,17 @@ def write_programmes(
         if lane.attrib["id"] in closed:
             lane.set("disallow", "all")
     write_xml(root, path)
+
+
+def add_cycle(
+    logic: ET.Element, greens: Sequence[tuple[Phase, float]], yellow_s: int = 3, all_red_s: int = 2
+) -> None:
+    """Add phases, each with its green time, to a ``tlLogic``, with yellow and all-red between them."""
+    for (phase, green_s), (after, _) in zip(greens, [*greens[1:], greens[0]], strict=True):
+        element(logic, "phase", duration=round(green_s), state=phase.state, name=phase.name or "green")
+        for letter, seconds in (("y", yellow_s), ("r", all_red_s)):
+            if seconds and (state := _between(phase, after, letter)) != phase.state:
+                element(logic, "phase", duration=seconds, state=state)
 
 
 def _between(phase: Phase, after: Phase, ending: str) -> str:

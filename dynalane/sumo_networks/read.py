@@ -2,13 +2,15 @@
 
 import heapq
 import math
+import xml.etree.ElementTree as ET
 import xml.sax
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS
+from dynalane.sumo_networks.config import parse_xml
 from dynalane.sumo_networks.phases import derive_phases, programme_phases, programme_timing
 from dynalane.sumo_networks.topology import (
     CROSSING,
@@ -28,8 +30,8 @@ APPROACH_RANGE_M = 300.0
 _TURN_OF = {"s": STRAIGHT, "l": LEFT, "L": LEFT, "t": LEFT, "T": RIGHT, "r": RIGHT, "R": RIGHT}
 
 
-def read_network(path: Path) -> Network:
-    """Read the signals, lanes and shapes of a ``.net.xml`` file."""
+def read_network(path: Path, additional: Sequence[Path] = ()) -> Network:
+    """Read the signals, lanes and shapes of a ``.net.xml``. Programmes in ``additional`` files replace its own."""
     import sumolib
 
     if not path.is_file():
@@ -38,6 +40,11 @@ def read_network(path: Path) -> Network:
         net = sumolib.net.readNet(
             str(path), withLatestPrograms=True, withInternal=True, withPedestrianConnections=True, lxml=False
         )
+        for programmes in (item for file in additional for item in parse_xml(file).iter("tlLogic")):
+            if programmes.find("phase") is not None:
+                xml.sax.parseString(
+                    ET.tostring(programmes), sumolib.net.NetReader(net=net, withLatestPrograms=True)
+                )
     except (xml.sax.SAXException, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a readable SUMO network: {error}") from None
     lanes = {lane.getID(): _lane(lane) for edge in net.getEdges() for lane in edge.getLanes()}

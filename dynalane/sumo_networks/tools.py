@@ -9,11 +9,12 @@ import weakref
 import xml.etree.ElementTree as ET
 from importlib import metadata
 from pathlib import Path
+from typing import ClassVar
 
 from dynalane.errors import SimulatorError
 from dynalane.files import atomic
 
-SYSTEM_LIBRARIES = "sudo apt-get install libx11-6 libxext6 libxrender1 libgl1 libatomic1 libexpat1"
+SYSTEM_LIBRARIES = "libx11-6 libxext6 libxrender1 libgl1 libatomic1 libexpat1"
 
 
 def binary(name: str) -> str:
@@ -38,7 +39,11 @@ def run_tool(name: str, *args: str, cwd: Path) -> None:
     command = [binary(name), "--xml-validation", "never", *args]
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        hint = f"\nOn Debian or Ubuntu: {SYSTEM_LIBRARIES}" if "shared libraries" in done.stderr else ""
+        hint = (
+            f"\nOn Debian or Ubuntu: sudo apt-get install {SYSTEM_LIBRARIES}"
+            if "shared libraries" in done.stderr
+            else ""
+        )
         raise SimulatorError(f"{name} failed: {done.stderr.strip()}{hint}")
 
 
@@ -57,9 +62,18 @@ def element(parent: ET.Element, tag: str, **attributes: object) -> ET.Element:
 class Scratch:
     """A temporary folder that goes when this object does. A forked child leaves it to its parent."""
 
+    _live: ClassVar["weakref.WeakSet[Scratch]"] = weakref.WeakSet()
+
     def __init__(self) -> None:
+        self._live.add(self)
         self.path = Path(tempfile.mkdtemp(prefix="dynalane-"))
         self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+    @classmethod
+    def remove_all(cls) -> None:
+        """Remove every folder now, for a process that is about to end without cleaning up."""
+        for scratch in list(cls._live):
+            scratch.remove()
 
 
 def _remove(path: Path, owner: int) -> None:

@@ -1,5 +1,6 @@
 """The fast engine as Python sees it: loading episodes, and sharing a step among threads."""
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from dynalane.envs.engine import Engine, Pose, Totals
 from dynalane.envs.episode import Episode, JunctionEpisode
-from dynalane.envs.fast.roads import Layout, allocate, lay_out
+from dynalane.envs.fast.roads import allocate, lay_out
 from dynalane.envs.fast.step import advance, start
 from dynalane.envs.rules.state import State
 from dynalane.envs.rules.step import Outcome
@@ -30,13 +31,11 @@ class FastEngine(Engine):
 
     def __init__(self, state: State, networks: Sequence[Network], threads: int | None) -> None:
         self.state, members = state, len(state.junction)
-        layouts = [lay_out(network) for network in networks]
-        tracks, places = max(len(one.track) for one in layouts), max(one.places for one in layouts)
-        self.roads = allocate(members, tracks, state.link.shape[1], places, intervals=1)
+        self.roads = allocate(members, [lay_out(network) for network in networks], state.link.shape[1])
         self._episodes: dict[int, JunctionEpisode] = {}
         threads = threads or min(numba.config.NUMBA_NUM_THREADS, members // _MEMBERS_PER_THREAD)
         bounds = np.linspace(0, members, min(max(threads, 1), members) + 1).astype(int).tolist()
-        self._shares = list(zip(bounds, bounds[1:], strict=False))
+        self._shares = list(itertools.pairwise(bounds))
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since threads do not survive a fork
 
     def load(self, member: int, episode: Episode) -> None:
@@ -81,11 +80,14 @@ class FastEngine(Engine):
 
     def poses(self, member: int) -> list[Pose]:
         network = self._episodes[member].network
-        layout, roads = lay_out(network), self.roads
+        fleet, lengths_m = self.roads.fleet[member], self.roads.kind["length_m"][member].tolist()
+        columns = (
+            fleet[name][: self.roads.site["vehicles"][member]].tolist()
+            for name in ("track", "way", "position", "heavy")
+        )
         return [
-            _pose(network, layout, k, car, float(roads.kind["length_m"][member, car["heavy"]]))
-            for k in range(len(layout.track))
-            for car in roads.cars[member, k, : roads.track["count"][member, k]]
+            _pose(network, k, way, position, lengths_m[heavy])
+            for k, way, position, heavy in zip(*columns, strict=True)
         ]
 
     def close(self) -> None:
@@ -98,13 +100,13 @@ class FastEngine(Engine):
         return self._pools[os.getpid()]
 
 
-def _pose(network: Network, layout: Layout, k: int, car: Any, length_m: float) -> Pose:
-    lanes, position, turn = layout.lanes[k], float(car["position"]), int(car["way"])
+def _pose(network: Network, k: int, way: int, position: float, length_m: float) -> Pose:
+    layout = lay_out(network)
+    lanes, turn = layout.lanes[k], way
     if k >= layout.site["approaches"]:
-        link = network.signals[0].links[car["way"]]
-        lanes = [link.source, *link.via, *lanes]
+        link = network.signals[0].links[way]
+        lanes, turn = [link.source, *link.via, *lanes], int(layout.link["turn"][way])
         position += sum(lane.length_m for lane in lanes[:-1])
-        turn = int(layout.link["turn"][car["way"]])
     (x, y), (back_x, back_y) = _point(lanes, position), _point(lanes, position - length_m)
     return Pose(x, y, math.degrees(math.atan2(x - back_x, y - back_y)), length_m, turn)
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from dynalane.compiled import kernel
-from dynalane.envs.fast.krauss import FAR_M, following_speed
+from dynalane.envs.fast.krauss import braking_distance, safe_speed
 from dynalane.envs.fast.roads import Roads
-from dynalane.envs.fast.tracks import insert, place_of, remove
-from dynalane.flows.arrivals import NEVER, STREAMS, next_vehicle, speed_percent
+from dynalane.envs.fast.tracks import find, insert, leader_at, place_of, remove
+from dynalane.flows.arrivals import NEVER, STREAMS, mix, next_vehicle, speed_percent
 
 # SUMO's drivers move over once the speed that they would gain, as a share, has added up to 0.2 on the left
 # or 2 on the right. These are the gains that do so within the few seconds of braking for a queue.
@@ -44,98 +46,130 @@ def admit(roads: Roads, n: int, now_s: int) -> None:
 @kernel
 def _enter(roads: Roads, n: int, s: int) -> bool:
     """Put a stream's next vehicle, as fast as is safe, in the lane for its turn that has the most room."""
-    site, head = roads.site[n], roads.head[n, s]
+    site, head, fleet = roads.site[n], roads.head[n, s], roads.fleet[n]
     side, turn, kind = s // 3, s % 3, roads.kind[n, head.heavy]
     best, best_m = -1, -1.0
     for k in range(site.first_track[side], site.first_track[side + 1]):
         track = roads.track[n, k]
         if track.admits >> turn & 1:
-            free_m = (
-                min(roads.cars[n, k, track.count - 1].position, track.gate_m) if track.count else track.gate_m
-            )
+            free_m = min(fleet.position[leader_at(roads, n, k, track.count)], track.gate_m)
             if free_m > best_m:
                 best, best_m = k, free_m
-    track, position = roads.track[n, best], kind.length_m + 0.1
-    gap_m, leader_speed = _ahead(roads, n, best, track.count, position, kind)
-    if gap_m < 0:
+    track, slot = roads.track[n, best], site.vehicles
+    leader = leader_at(roads, n, best, track.count)
+    fleet.position[slot], fleet.heavy[slot] = kind.length_m + 0.1, head.heavy
+    if _gap(roads, n, slot, leader) < 0:
         return False
-    car = roads.cars[n, best, track.count]
-    car.position, car.factor = position, speed_percent(head, kind.spread) / 100
-    car.speed = min(track.speed * car.factor, following_speed(gap_m, leader_speed, kind, kind.reaction_s))
-    car.wait_s, car.way, car.heavy = 0, turn, head.heavy
-    track.count += 1
+    site.vehicles += 1
+    site.random += np.uint64(1)
+    fleet.factor[slot], fleet.random[slot] = (
+        speed_percent(head, kind.spread) / 100,
+        np.uint32(mix(site.random)),
+    )
+    fleet.limit[slot] = track.speed * fleet.factor[slot]
+    fleet.speed[slot] = speed = np.float32(min(fleet.limit[slot], _speed_behind(roads, n, slot, leader)))
+    fleet.reach[slot] = 0.1 + braking_distance(speed, roads.kind[n, 0].decel, roads.kind[n, 0].inverse_decel)
+    fleet.wait_s[slot], fleet.way[slot], fleet.queues[slot] = 0, turn, 1
+    insert(roads, n, best, track.count, slot)
     return True
 
 
 @kernel
-def _ahead(roads: Roads, n: int, k: int, place: int, position: float, kind: Any) -> tuple[float, float]:
-    """The gap to the vehicle before ``place`` on track ``k``, and that vehicle's speed."""
-    if place == 0:
-        return FAR_M, 0.0
-    leader = roads.cars[n, k, place - 1]
-    return leader.position - roads.kind[n, leader.heavy].length_m - position - kind.gap_m, float(leader.speed)
+def _gap(roads: Roads, n: int, slot: int, leader: int) -> Any:
+    fleet, kind = roads.fleet[n], roads.kind[n, roads.fleet[n].heavy[leader]]
+    return fleet.position[leader] - kind.length_m - kind.gap_m - fleet.position[slot]
 
 
 @kernel
-def _possible_speed(roads: Roads, n: int, k: int, place: int, car: Any) -> Any:
-    kind = roads.kind[n, car.heavy]
-    gap_m, leader_speed = _ahead(roads, n, k, place, car.position, kind)
-    return min(
-        roads.track[n, k].speed * car.factor, following_speed(gap_m, leader_speed, kind, kind.reaction_s)
-    )
+def _speed_behind(roads: Roads, n: int, slot: int, leader: int) -> Any:
+    fleet, kind = roads.fleet[n], roads.kind[n, roads.fleet[n].heavy[slot]]
+    return safe_speed(fleet.reach[leader] - kind.gap_m - fleet.position[slot], kind)
 
 
 @kernel
-def _change(roads: Roads, n: int, k: int, i: int, to: int, place: int) -> bool:
-    """Move a vehicle to track ``to`` if neither it nor its new follower would have to brake hard."""
-    car = roads.cars[n, k, i]
-    kind = roads.kind[n, car.heavy]
-    gap_m, leader_speed = _ahead(roads, n, to, place, car.position, kind)
-    if (
-        gap_m < 0
-        or following_speed(gap_m, leader_speed, kind, kind.reaction_s) < car.speed - 0.5 * kind.decel
-    ):
+def _change(roads: Roads, n: int, slot: int, to: int, place: int) -> bool:
+    """Move a vehicle to ``place`` on track ``to`` if it is safe there, and so is its new follower."""
+    fleet, leader = roads.fleet[n], leader_at(roads, n, to, place)
+    if _gap(roads, n, slot, leader) < 0 or _speed_behind(roads, n, slot, leader) < fleet.speed[slot]:
         return False
     if place < roads.track[n, to].count:
-        follower = roads.cars[n, to, place]
-        its = roads.kind[n, follower.heavy]
-        gap_m = car.position - kind.length_m - follower.position - its.gap_m
-        if gap_m < 0 or following_speed(gap_m, car.speed, its, its.reaction_s) < follower.speed:
+        follower = roads.order[n, to, place]
+        if (
+            _gap(roads, n, follower, slot) < 0
+            or _speed_behind(roads, n, follower, slot) < fleet.speed[follower]
+        ):
             return False
-    insert(roads, n, to, place, car)
-    remove(roads, n, k, i)
+    remove(roads, n, fleet.track[slot], find(roads, n, slot))
+    insert(roads, n, to, place, slot)
     return True
 
 
 @kernel
-def change_for_speed(roads: Roads, n: int, k: int, i: int) -> None:
-    """Let a vehicle that is braking for the one ahead move to a freer lane for the same turn."""
-    site, track, car = roads.site[n], roads.track[n, k], roads.cars[n, k, i]
-    if car.position > track.gate_m:
-        return
+def change_for_speed(roads: Roads, n: int, slot: int) -> None:
+    """Let a vehicle that is held up move to a freer lane for the same turn."""
+    site, fleet = roads.site[n], roads.fleet[n]
+    k = fleet.track[slot]
+    side, here = roads.track[n, k].side, _speed_behind(roads, n, slot, fleet.leader[slot])
     for to, needed in ((k + 1, GAIN_TO_LEFT), (k - 1, GAIN_TO_RIGHT)):
-        beside = site.first_track[track.side] <= to < site.first_track[track.side + 1]
-        if beside and roads.track[n, to].admits >> car.way & 1:
-            place = place_of(roads, n, to, car.position)
-            there, here = _possible_speed(roads, n, to, place, car), _possible_speed(roads, n, k, i, car)
-            if there - here > needed * max(there, GAIN_SCALE_MS) and _change(roads, n, k, i, to, place):
+        if (
+            site.first_track[side] <= to < site.first_track[side + 1]
+            and roads.track[n, to].admits >> fleet.way[slot] & 1
+        ):
+            place = place_of(roads, n, to, fleet.position[slot])
+            there = min(fleet.limit[slot], _speed_behind(roads, n, slot, leader_at(roads, n, to, place)))
+            if there - here > needed * max(there, GAIN_SCALE_MS) and _change(roads, n, slot, to, place):
                 return
 
 
 @kernel
-def rejoin(roads: Roads, n: int, k: int) -> None:
-    """Move vehicles out of a lane that no longer admits them. The first one that cannot is given room."""
-    track = roads.track[n, k]
-    track.strays, i = 0, 0
-    while i < track.count:
-        car = roads.cars[n, k, i]
-        if car.position <= track.gate_m and not track.admits >> car.way & 1:
-            to = k + track.towards[car.way]
-            beside = roads.track[n, to]
-            if _change(roads, n, k, i, to, place_of(roads, n, to, car.position)):
-                beside.strays = 1
-                continue
-            if not track.strays:
-                beside.courtesy_m = max(beside.courtesy_m, car.position - roads.kind[n, car.heavy].length_m)
-            track.strays = 1
-        i += 1
+def share_lanes(roads: Roads, n: int) -> None:
+    """Note, for each approach track, the turns that a lane beside it admits too."""
+    site = roads.site[n]
+    for k in range(site.approaches):
+        track = roads.track[n, k]
+        track.shared = 0
+        for beside in (k - 1, k + 1):
+            if site.first_track[track.side] <= beside < site.first_track[track.side + 1]:
+                track.shared |= roads.track[n, beside].admits & track.admits
+
+
+@kernel
+def rejoin(roads: Roads, n: int) -> None:
+    """Move vehicles out of lanes that no longer admit them. The first that cannot is given room."""
+    site, fleet = roads.site[n], roads.fleet[n]
+    site.merging = 0
+    for k in range(site.approaches):
+        roads.track[n, k].courtesy_m = 0
+    for k in range(site.approaches):
+        track = roads.track[n, k]
+        place, track.strays = 0 if track.strays else track.count, 0
+        while place < track.count:
+            slot = roads.order[n, k, place]
+            if fleet.position[slot] <= track.gate_m and not track.admits >> fleet.way[slot] & 1:
+                to, site.merging = k + track.towards[fleet.way[slot]], 1
+                beside = roads.track[n, to]
+                if _change(roads, n, slot, to, place_of(roads, n, to, fleet.position[slot])):
+                    beside.strays = 1
+                    continue
+                if not track.strays:
+                    back_m = fleet.position[slot] - roads.kind[n, fleet.heavy[slot]].length_m
+                    beside.courtesy_m, track.strays = max(beside.courtesy_m, back_m), 1
+            place += 1
+
+
+@kernel
+def heed_merges(roads: Roads, n: int) -> None:
+    """Stop vehicles at a gate that does not admit them, and behind those to whom they give room."""
+    fleet = roads.fleet[n]
+    for k in range(roads.site[n].approaches):
+        track = roads.track[n, k]
+        for slot in roads.order[n, k, : track.count if track.strays or track.courtesy_m > 0 else 0]:
+            kind = roads.kind[n, fleet.heavy[slot]]
+            room_m = track.courtesy_m - kind.gap_m - 0.1
+            if fleet.position[slot] <= track.gate_m and not track.admits >> fleet.way[slot] & 1:
+                fleet.obstacle[slot] = min(fleet.obstacle[slot], track.gate_m - 0.1)
+            elif (
+                room_m - fleet.position[slot]
+                >= braking_distance(fleet.speed[slot], kind.decel, kind.inverse_decel) - 0.05
+            ):
+                fleet.obstacle[slot] = min(fleet.obstacle[slot], room_m)

@@ -1,16 +1,18 @@
 """The fast engine's arrays, and how a network is laid out in them.
 
-Vehicles stand on tracks, front-most first. An *approach track* is one lane from the edge of the network to
+Vehicles stand on tracks. An *approach track* is one lane from the edge of the network to
 the stop line. An *exit track* is one lane out, together with every way across the junction that leads to it:
 positions inside the junction are negative, so streams that merge follow each other in order of distance.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.compiled import record
 from dynalane.flows.arrivals import STREAM, STREAMS
 from dynalane.sumo_networks.compass import SIDES, TURNS
 from dynalane.sumo_networks.topology import Lane, Network
@@ -18,67 +20,66 @@ from dynalane.sumo_networks.topology import Lane, Network
 SHORTEST_SPACING_M = 4.0
 """The least room that ``Drivers`` lets a standing vehicle take."""
 
-CAR = np.dtype(
-    [
-        ("position", "f4"),  # of the front
-        ("speed", "f4"),
-        ("factor", "f4"),  # desired speed over the limit
-        ("wait_s", "u2"),
-        ("way", "u1"),  # the turn on an approach track; the link on an exit track
-        ("heavy", "u1"),
-    ]
+TRACK = record(
+    f4="gate_m end_m speed courtesy_m",
+    i4="count first",  # first: the slot of the front-most vehicle
+    i1="side dynamic turns admits shared strays",  # turns, admits and shared are masks with a bit for each turn
+    by_turn=(
+        "i1",
+        3,
+        "link movement towards",
+    ),  # towards: +1 left or -1 right, to a lane that always serves it
 )
-TRACK = np.dtype(
-    [
-        *[(name, "f4") for name in ("gate_m", "end_m", "speed", "courtesy_m")],
-        ("count", "i4"),
-        ("braking", "i4"),  # a vehicle on the open road that might do better in another lane, or -1
-        *[
-            (name, "i1") for name in ("side", "dynamic", "turns", "admits", "strays")
-        ],  # turns, admits: bit masks
-        ("link", "i1", 3),  # by turn, as the next two
-        ("movement", "i1", 3),
-        ("towards", "i1", 3),  # the way, +1 left or -1 right, to a lane that always serves the turn
-    ],
-    align=True,
+LINK = record(u8="yields_to", f4="length_m speed", i4="source exit turn")
+KIND = record(f4="accel decel inverse_decel reaction_s dawdle length_m gap_m", f8="spread")
+SITE = record(
+    u8="random",
+    f8="delay_s",
+    f4="added_reaction_s",
+    i8="approaches tracks intervals vehicles demand arrived max_wait_s waiting next_due_s merging",
+    by_side=("i4", len(SIDES) + 1, "first_track"),
+    by_stream=("i4", STREAMS, "movement backlog arrivals"),
 )
-LINK = np.dtype(
-    [
-        ("length_m", "f4"),
-        ("speed", "f4"),
-        ("yields_to", "u8"),
-        ("source", "i4"),
-        ("exit", "i4"),
-        ("turn", "i4"),
-    ],
-    align=True,
-)
-KIND = np.dtype(
-    [
-        (name, "f8")
-        for name in ("accel", "decel", "inverse_decel", "reaction_s", "dawdle", "length_m", "gap_m", "spread")
-    ]
-)
-SITE = np.dtype(
-    [
-        ("random", "u8"),
-        *[(name, "f8") for name in ("delay_s", "added_reaction_s")],
-        *[(name, "i8") for name in ("approaches", "tracks", "intervals", "demand", "arrived", "max_wait_s")],
-        *[(name, "i8") for name in ("waiting", "next_due_s")],
-        ("first_track", "i4", len(SIDES) + 1),
-        *[(name, "i4", STREAMS) for name in ("movement", "backlog", "arrivals")],
-    ],
-    align=True,
-)
+
+
+def fleet_record(slots: int) -> np.dtype[np.void]:
+    """A junction's vehicles, one array for each field, so that they all move in one vectorised loop.
+
+    The slots in use are the first ``SITE.vehicles``. The last slot is the empty road ahead of a front vehicle.
+    Each size is compiled anew, so sizes come in large steps; the odd 16 keeps fields out of each other's cache sets.
+    """
+    size = next(4**power + 16 for power in range(6, 12) if 4**power > slots)
+    return record(
+        motion=("f4", size, "position speed"),  # of the front
+        wishes=(
+            "f4",
+            size,
+            "factor limit inside_limit",
+        ),  # desired speed: over the limit, on the road, in the junction
+        room=(
+            "f4",
+            size,
+            "reach obstacle",
+        ),  # where its back would stop if it braked now; what it must stop before
+        zones=(
+            "f4",
+            size,
+            "slow_from_m free_until_m",
+        ),  # where saturation is lost; where it may change lane for speed
+        numbers=("i4", size, "heavy queues wait_s hindered track"),
+        ways=("i4", size, "way"),  # the turn on an approach track; the link on an exit track
+        unsigned=("u4", size, "random leader"),
+    )
 
 
 class Roads(NamedTuple):
     """The traffic of a batch. Every array's first axis is the member."""
 
     site: Any  # SITE records
+    fleet: Any  # fleet records
     track: Any  # [track] TRACK records: approaches by side, each from the right, then exits
+    order: Any  # [track, place] the slots of a track's vehicles, front-most first
     link: Any  # [link] LINK records
-    cars: Any  # [track, place] CAR records
     kind: Any  # [class] KIND records
     due: Any  # [stream] on the next vehicle that will be due
     head: Any  # [stream] on the next vehicle to enter; it trails ``due`` by the backlog
@@ -86,16 +87,25 @@ class Roads(NamedTuple):
     counts: Any  # [interval, stream, class]
 
 
-def allocate(members: int, tracks: int, links: int, places: int, intervals: int) -> Roads:
-    """Empty roads."""
+def allocate(members: int, layouts: Sequence["Layout"], links: int) -> Roads:
+    """Empty roads with room for any of ``layouts``, and for one interval of demand."""
 
     def zeros(kind: Any, *size: int) -> NDArray[Any]:
         return np.zeros((members, *size), kind)
 
-    streams = zeros(STREAM, STREAMS), zeros(STREAM, STREAMS)
-    demand = zeros(np.int32, intervals + 1), zeros(np.uint16, intervals, STREAMS, 2)
-    layout = zeros(SITE), zeros(TRACK, tracks), zeros(LINK, links)
-    return Roads(*layout, zeros(CAR, tracks, places), zeros(KIND, 2), *streams, *demand)
+    tracks, places = max(len(one.track) for one in layouts), max(one.places.max() for one in layouts)
+    return Roads(
+        site=zeros(SITE),
+        fleet=zeros(fleet_record(max(one.places.sum() for one in layouts))),
+        track=zeros(TRACK, tracks),
+        order=zeros(np.uint32, tracks, places),
+        link=zeros(LINK, links),
+        kind=zeros(KIND, 2),
+        due=zeros(STREAM, STREAMS),
+        head=zeros(STREAM, STREAMS),
+        edges_s=zeros(np.int32, 2),
+        counts=zeros(np.uint16, 1, STREAMS, 2),
+    )
 
 
 class Layout(NamedTuple):
@@ -104,7 +114,7 @@ class Layout(NamedTuple):
     site: Any
     track: Any
     link: Any
-    places: int
+    places: Any  # [track] the most vehicles that it can hold
     lanes: list[list[Lane]]
 
 
@@ -132,13 +142,13 @@ def lay_out(network: Network) -> Layout:
         site["movement"][track["side"][k] * len(TURNS) + turn] = link.movement
         inside = sum(via.length_m for via in link.via), min(via.speed_ms for via in link.via)
         foes = sum(1 << foe for foe in link.yields_to)
-        links[link.index] = *inside, foes, k, len(stops) + exits.index(link.target), turn
+        links[link.index] = foes, *inside, k, len(stops) + exits.index(link.target), turn
     for d, dynamic in enumerate(signal.dynamic_lanes):
         track["dynamic"][stops.index(dynamic.lane)] = d
     track["admits"] = track["turns"]
     _point_strays(track[: len(stops)], site["movement"])
-    longest_m = max(track["end_m"]) + 2 * max(links["length_m"])
-    return Layout(site, track, links, int(longest_m / SHORTEST_SPACING_M) + 2, lanes)
+    lengths_m = track["end_m"] + max(links["length_m"]) * (np.arange(len(lanes)) >= len(stops))
+    return Layout(site, track, links, (lengths_m / SHORTEST_SPACING_M).astype(int) + 4, lanes)
 
 
 def _point_strays(track: Any, movements: Any) -> None:

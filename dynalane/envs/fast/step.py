@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from dynalane.compiled import entry, kernel
-from dynalane.envs.fast.driving import cross_line, drive_approach, drive_exit
-from dynalane.envs.fast.krauss import HALTING_MS
-from dynalane.envs.fast.lane_choice import admit, change_for_speed, rejoin
+from dynalane.envs.fast.krauss import FAR_M, HALTING_MS, look_ahead, move
+from dynalane.envs.fast.lane_choice import admit, change_for_speed, heed_merges, rejoin, share_lanes
 from dynalane.envs.fast.roads import Roads
+from dynalane.envs.fast.stop_line import heed_line, pass_end
 from dynalane.envs.rules.features import count_vehicle
 from dynalane.envs.rules.lanes import is_committed
 from dynalane.envs.rules.state import ARRIVALS, BACKLOG, CLEARING, MEASURES, OPEN, State
@@ -22,6 +22,8 @@ def start(roads: Roads, n: int, seed: int) -> None:
     """Seed member ``n``'s drivers and put its streams on their first vehicles."""
     site = roads.site[n]
     site.random = mix(~np.uint64(seed))
+    roads.fleet[n].position[-1] = roads.fleet[n].reach[-1] = FAR_M
+    share_lanes(roads, n)
     for s in range(STREAMS):
         start_stream(roads.due[n, s], s, seed, roads.edges_s[n], roads.counts[n, : site.intervals])
         roads.head[n, s] = roads.due[n, s]
@@ -41,44 +43,30 @@ def advance(state: State, roads: Roads, actions: Any, out: Outcome, first: int, 
 
 @kernel
 def _tick(state: State, roads: Roads, n: int) -> None:
-    """One second, in SUMO's order: move, change lanes, then let vehicles in."""
-    site, junction = roads.site[n], state.junction[n]
-    gates_changed, junction.changed = junction.changed, 0
-    if gates_changed:
+    """One second, in SUMO's order: look, move, change lanes, then let vehicles in."""
+    site, fleet, junction = roads.site[n], roads.fleet[n], state.junction[n]
+    changed, junction.changed = junction.changed, 0
+    if changed:
         _set_gates(state, roads, n)
-    halted, busy = 0, 0
+    look_ahead(roads, n)
     for k in range(site.approaches):
-        if roads.track[n, k].count:
-            standing, eventful = drive_approach(roads, n, k, state.link[n])
-            halted += standing
-            busy |= eventful << k
-    for k in range(site.approaches, site.tracks):
-        if roads.track[n, k].count:
-            drive_exit(roads, n, k)
-    if busy:
-        _rearrange(roads, n, busy)
+        heed_line(roads, n, k, state.link[n])
+    if site.merging:
+        heed_merges(roads, n)
+    halted = move(roads, n)
+    for slot in range(site.vehicles):
+        if fleet.hindered[slot]:
+            change_for_speed(roads, n, slot)
+    if site.merging:
+        rejoin(roads, n)
+    for k in range(site.tracks):
+        track = roads.track[n, k]
+        while (track.count > 0) & (fleet.position[np.uint32(track.first)] > track.end_m):
+            pass_end(roads, n, k)
     admit(roads, n, junction.elapsed_s)
     junction.halted = halted + site.waiting
-    if gates_changed:
+    if changed:
         _report(state, roads, n)
-
-
-@kernel
-def _rearrange(roads: Roads, n: int, busy: int) -> None:
-    """Cross the line and change lanes, on the tracks whose bits are set."""
-    site, merging = roads.site[n], False
-    for k in range(site.approaches):
-        if busy >> k & 1:
-            track = roads.track[n, k]
-            merging |= track.strays != 0
-            track.courtesy_m = 0
-            if 0 <= track.braking < track.count:
-                change_for_speed(roads, n, k, track.braking)
-            cross_line(roads, n, k)
-    if merging:
-        for k in range(site.approaches):
-            if roads.track[n, k].strays:
-                rejoin(roads, n, k)
 
 
 @kernel
@@ -89,43 +77,42 @@ def _set_gates(state: State, roads: Roads, n: int) -> None:
             lane = state.lane[n, track.dynamic]
             admits = 0 if lane.stage == CLEARING else 1 << (LEFT if lane.mode else STRAIGHT)
             if admits != track.admits:
-                track.admits, track.strays = admits, 1
+                track.admits, track.strays, roads.site[n].merging = admits, 1, 1
+                share_lanes(roads, n)
 
 
 @kernel
 def _report(state: State, roads: Roads, n: int) -> None:
     """Say of each lane that is switching whether anyone is committed to its gate, or still in it."""
+    fleet = roads.fleet[n]
     for k in range(roads.site[n].approaches):
         track = roads.track[n, k]
         if track.dynamic < 0 or state.lane[n, track.dynamic].stage == OPEN:
             continue
         lane = state.lane[n, track.dynamic]
         lane.committed, lane.occupied = 0, 0
-        for car in roads.cars[n, k, : track.count]:
-            lane.occupied |= car.position > track.gate_m
-            lane.committed |= car.position <= track.gate_m and is_committed(
-                track.gate_m - car.position, car.speed
-            )
+        for slot in roads.order[n, k, : track.count]:
+            distance_m = track.gate_m - fleet.position[slot]
+            lane.occupied |= distance_m < 0
+            lane.committed |= distance_m >= 0 and is_committed(distance_m, fleet.speed[slot])
         index = track.link[LEFT if lane.mode else STRAIGHT]
         out = roads.link[n, index].exit
-        for car in roads.cars[n, out, : roads.track[n, out].count]:
-            lane.occupied |= car.way == index and car.position < 0
+        for slot in roads.order[n, out, : roads.track[n, out].count]:
+            lane.occupied |= fleet.way[slot] == index and fleet.position[slot] < 0
 
 
 @kernel
 def _measure(state: State, roads: Roads, n: int) -> None:
     """Write ``State.measured``. An exit is free to its end, so its queue stays zero."""
-    site, measured = roads.site[n], state.measured[n]
+    site, fleet, measured = roads.site[n], roads.fleet[n], state.measured[n]
     for m in range(len(measured)):
         for column in range(MEASURES):
             measured[m, column] = 0
-    for k in range(site.approaches):
-        track = roads.track[n, k]
-        for i in range(track.count):
-            car = roads.cars[n, k, i]
-            count_vehicle(
-                measured[track.movement[car.way]], track.end_m - car.position, car.speed < HALTING_MS
-            )
+    for slot in range(site.vehicles):
+        if fleet.queues[slot]:
+            track = roads.track[n, np.uint32(fleet.track[slot])]
+            row = measured[np.uint8(track.movement[np.uint32(fleet.way[slot])])]
+            count_vehicle(row, track.end_m - fleet.position[slot], fleet.speed[slot] < HALTING_MS)
     for s in range(STREAMS):
         if site.movement[s] >= 0:
             measured[site.movement[s], ARRIVALS], site.arrivals[s] = site.arrivals[s], 0

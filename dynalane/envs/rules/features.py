@@ -50,6 +50,7 @@ class View(Generic[Array]):
     """
 
     def __init__(self, observations: Array, shape: Shape) -> None:
+        self.flat: Array = observations
         batch = observations.shape[:-1]
         lanes_at = shape.movements * MOVEMENT_FEATURES
         phases_at = lanes_at + shape.dynamic_lanes * LANE_FEATURES
@@ -61,6 +62,12 @@ class View(Generic[Array]):
         )
         self._rest: Array = observations[..., phases_at:]
 
+    @property
+    def target_mode(self) -> Array:
+        """The mode that each dynamic lane is in or, while it clears, is changing to."""
+        modes: Array = abs(self.mode - self.clearing)
+        return modes
+
     def __getattr__(self, name: str) -> Array:
         if name not in _NAMES:
             raise AttributeError(f"An observation has no {name!r}; it has {', '.join(_NAMES)}.")
@@ -69,7 +76,7 @@ class View(Generic[Array]):
         return values
 
     def __dir__(self) -> list[str]:
-        return list(_NAMES)
+        return [*_NAMES, "target_mode"]
 
 
 _COUNTS = ("waiting", "vehicles", "arrivals", "backlog", "exit_queue")

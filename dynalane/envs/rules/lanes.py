@@ -41,11 +41,12 @@ def tick_lanes(state: State, j: int) -> None:
         lane = state.lane[j, d]
         if lane.stage == CLOSING and not lane.committed:
             lane.stage, lane.occupied = CLEARING, 1
-        elif lane.stage == CLEARING and not lane.occupied:
-            if not state.barred[j, junction.phase, d] & (1 << target_mode(lane)):
-                lane.mode, lane.stage, lane.hold_s = 1 - lane.mode, OPEN, junction.hold_s
-                junction.lane_switches += 1
-                junction.changed = 1
+        elif lane.stage == CLEARING and not (
+            lane.occupied or state.barred[j, junction.phase, d] >> target_mode(lane) & 1
+        ):
+            lane.mode, lane.stage, lane.hold_s = 1 - lane.mode, OPEN, junction.hold_s + 1
+            junction.lane_switches += 1
+            junction.changed = 1
         lane.hold_s = max(lane.hold_s - 1, 0)
         junction.changed |= lane.stage != OPEN
 

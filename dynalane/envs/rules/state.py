@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.compiled import record
 from dynalane.sumo_networks.topology import ASPECT_LETTERS, CROSSING, PERMITTED, Signal
 
 OPEN, CLOSING, CLEARING = range(3)
@@ -25,19 +26,15 @@ MOVING, HALTED = -1, -2
 """In place of a column, these mark a sighting of one vehicle."""
 
 
-def _record(**kinds: str) -> np.dtype[np.void]:
-    return np.dtype([(name, kind) for kind, names in kinds.items() for name in names.split()], align=True)
-
-
-JUNCTION = _record(
+JUNCTION = record(
     i8="queue_total",  # vehicle-seconds of halting since the episode began; queue_step is this step's part
     i4="phases movements links dynamic_lanes stop_lanes duration_s "
     "step_s min_green_s yellow_s all_red_s walk_clear_s max_red_s hold_s "
     "elapsed_s stepped_s phase previous change_s yellow_at_s green_at_s green_s fallback "
     "halted queue_step lane_switches changed",
 )
-MOVEMENT = _record(f4="rate_1min rate_5min", i4="aspect since_s fixed_lanes lanes signalled")
-DYNAMIC_LANE = _record(i4="straight left mode stage hold_s committed occupied")
+MOVEMENT = record(f4="rate_1min rate_5min", i4="aspect since_s fixed_lanes lanes signalled")
+DYNAMIC_LANE = record(i4="straight left mode stage hold_s committed occupied")
 
 
 class Shape(NamedTuple):

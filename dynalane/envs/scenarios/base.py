@@ -3,6 +3,7 @@
 import abc
 import datetime as dt
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dynalane.envs.episode import Episode
@@ -38,6 +39,14 @@ class Scenario(abc.ABC):
     @abc.abstractmethod
     def episode(self, seed: int) -> Episode:
         """The episode of ``seed``."""
+
+    def files_read(self) -> list[Path]:
+        """The user's files that the scenario depends on."""
+        return [
+            Path(name)
+            for name in (self.name, self.options.counts)
+            if isinstance(name, str | Path) and Path(name).is_file()
+        ]
 
     def described(self) -> dict[str, Any]:
         """The scenario's name and settings, as JSON values."""

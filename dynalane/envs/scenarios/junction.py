@@ -21,7 +21,7 @@ class JunctionScenario(Scenario):
 
     def __init__(self, name: str, pattern: Pattern, options: Options) -> None:
         super().__init__(name, options)
-        options.refuse("at_signal", because="the scenario has one junction")
+        options.refuse("routes", "at_signal", because="the scenario is not a network of your own")
         self.synthetic = options.counts is None
         self.traffic = traffic = (
             synthetic_traffic(pattern.draw, options) if self.synthetic else counted_traffic(options)

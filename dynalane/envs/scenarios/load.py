@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from dynalane.envs.scenarios import grid
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.file import read_scenario
 from dynalane.envs.scenarios.junction import JunctionScenario
+from dynalane.envs.scenarios.network import NetworkScenario
 from dynalane.envs.scenarios.options import Options
 from dynalane.errors import InputError
 from dynalane.flows.synthetic import PATTERNS
@@ -23,10 +25,14 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
     name = os.fspath(scenario)
     if name.lower() in PATTERNS:
         return JunctionScenario(name.lower(), PATTERNS[name.lower()], options)
+    if match := grid.NAME.fullmatch(name.lower()):
+        return grid.GridScenario(match, options)
     path = Path(name)
+    if name.lower().endswith((".sumocfg", ".xml", ".xml.gz")):
+        return NetworkScenario(path, options)
     if path.suffix.lower() != ".toml":
         raise InputError(
-            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, a .toml or a .sumocfg file."
+            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, a .toml or a .sumocfg file."
         )
     if not path.is_file():
         raise InputError(f"The scenario file {path} does not exist.")

@@ -5,7 +5,7 @@ import datetime as dt
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,6 +41,7 @@ class Options:
         drivers: ``Drivers``, or some of its fields.
         timing: ``Timing``, or some of its fields.
         reading: How to read an ambiguous count file.
+        routes: The route files that go with a user's ``.net.xml``.
         at_signal: On a user's network, the signal that ``counts`` were taken at.
     """
 
@@ -58,9 +59,12 @@ class Options:
     drivers: Drivers | Mapping[str, float] | None = None
     timing: Timing | Mapping[str, int] | None = None
     reading: ReadOptions | None = None
+    routes: Sequence[str | os.PathLike[str]] | None = None
     at_signal: str | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.routes, str | os.PathLike):
+            object.__setattr__(self, "routes", [self.routes])
         limits = {"scale": (0, MAX_SCALE), "duration_s": (1, MAX_DURATION_S), "saturation_loss": (0, 0.5)}
         for name, (low, high) in (limits | {"window_s": (60, MAX_DURATION_S)}).items():
             value = getattr(self, name)

@@ -4,6 +4,7 @@ import datetime as dt
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.synthetic import Draw
 from dynalane.sumo_networks.compass import SIDES, TURNS, exit_side
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_VEHICLES = 2_000_000
 log = logging.getLogger(__name__)
@@ -45,14 +49,15 @@ class Traffic:
             demand, expected = demand.scaled(scale), expected.scaled(scale)
         if demand.total > MAX_VEHICLES or demand.duration_s > MAX_DURATION_S:
             raise InputError(
-                f"An episode has at most {MAX_VEHICLES:,} vehicles and 7 days; this one has {demand.total:,} in {demand.duration_s:,} s."
+                f"An episode has at most {MAX_VEHICLES:,} vehicles and 7 days; "
+                f"this one has {demand.total:,} in {demand.duration_s:,} s."
             )
         return demand, expected
 
 
 def _busy_start(demand: Demand, length_s: int, random: np.random.Generator) -> int:
     """A start, to the minute, whose window is centred on a moment drawn in proportion to the traffic."""
-    so_far = np.concatenate([[0], (demand.counts.sum((1, 2, 3)) + 1e-9).cumsum()])
+    so_far = demand.vehicles_by(demand.edges_s) + demand.edges_s * 1e-9
     centre_s = np.interp(random.uniform(0, so_far[-1]), so_far, demand.edges_s)
     return int(np.clip(centre_s - length_s / 2, 0, demand.duration_s - length_s)) // 60 * 60
 
@@ -107,11 +112,17 @@ def counted_traffic(options: Options) -> Traffic:
         demand = choices[random.integers(len(choices))]
         return demand, demand
 
+    return Traffic(
+        draw, options, arms_in(table), choices, str(table["site"].iloc[0]), list(by_day), passed_over
+    )
+
+
+def arms_in(table: "pd.DataFrame") -> tuple[str, ...]:
+    """The three arms of a count table in which no vehicle ever uses the fourth, or else all four."""
     used = table.loc[table["count"].fillna(0) > 0, ["approach", "turn"]].drop_duplicates()
     turns = {name: turn for turn, name in enumerate(TURNS)} | {"uturn": 0}
     arms = {
         *used["approach"],
         *(exit_side(side, turns[turn]) for side, turn in used.to_numpy() if turn in turns),
     }
-    sides = tuple(side for side in SIDES if side in arms) if len(arms) == 3 else SIDES
-    return Traffic(draw, options, sides, choices, str(table["site"].iloc[0]), list(by_day), passed_over)
+    return tuple(side for side in SIDES if side in arms) if len(arms) == 3 else SIDES

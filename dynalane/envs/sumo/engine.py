@@ -27,7 +27,7 @@ _DEFAULTS = {
     "--collision.action": "warn",
     "--precision": "4",
 }
-_FIXED = {"--time-to-teleport": "-1", "--step-length": "1", "--device.tripinfo.probability": "1"}
+_FIXED = {"--time-to-teleport": "-1", "--device.tripinfo.probability": "1"}
 _GUI = {
     "--start": "true",
     "--quit-on-end": "true",
@@ -165,7 +165,7 @@ def _with_defaults(sumo_args: Sequence[str], gui: bool) -> list[str]:
         raise InputError('sumo_args is a list of words, such as ["--tripinfo-output", "trips.xml"].')
     theirs = [str(argument) for argument in sumo_args]
     given = set(map(_option_name, theirs))
-    if clash := given & set(_FIXED):
+    if clash := given & {*_FIXED, "--step-length"}:
         raise InputError(f"SUMO's {min(clash)} cannot be changed: the measures depend on it.")
     ours = _DEFAULTS | _FIXED | (_GUI if gui else {})
     return [

@@ -104,7 +104,9 @@ def _import_libsumo() -> Any:
         with contextlib.redirect_stdout(sys.stderr):  # it may print a warning
             import libsumo
     except ImportError as error:
-        raise SimulatorError(f"SUMO cannot start: {error}. On Debian or Ubuntu: {SYSTEM_LIBRARIES}") from None
+        raise SimulatorError(
+            f"SUMO cannot start: {error}. On Debian or Ubuntu: sudo apt-get install {SYSTEM_LIBRARIES}"
+        ) from None
     return libsumo
 
 

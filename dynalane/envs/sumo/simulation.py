@@ -36,6 +36,7 @@ class Simulation:
             for lane in self._dynamic
             for part in (lane.gate, *lane.links[0].via, *lane.links[1].via)
         }
+        self._time_s = sumo.simulation.getTime()
         self._stale: set[str] = set()
         self._slowed: dict[str, float] = {}
 
@@ -48,7 +49,8 @@ class Simulation:
             if self._gates.get((s, d)) != (mode, closed):
                 self._gates[s, d] = mode, closed
                 self._set_gate(signals[s], signals[s].dynamic_lanes[d], mode, closed)
-        sumo.simulationStep()
+        self._time_s += 1
+        sumo.simulationStep(self._time_s)
         if self._stale:
             self._refresh_departed()
         if self.setup.added_reaction_s:
@@ -79,7 +81,7 @@ class Simulation:
         teleports, collisions = accidents
         return demand, arrived, delay_s, self.detectors.max_wait_s, teleports, collisions
 
-    def poses(self) -> list[tuple[float, float, float, float, int]]:
+    def poses(self) -> list[tuple[Any, ...]]:
         """The fields of ``engine.Pose`` for every vehicle."""
         vehicle = self.sumo.vehicle
         return [
