@@ -103,7 +103,7 @@ def benchmark(
     """Train and score every method; write the picture ``maps.png`` in ``folder``, and return the results."""
     check_factor(fine, settings.factor)
     history, truth = split(fine, settings)
-    model = _trained(history, land, calendar, settings)
+    model = trained(history, land, calendar, settings)
     regressor = _regressor(model, calendar, settings)
     scored = np.where(
         model.knowledge.survey.split > 0, truth.values, np.nan
@@ -137,7 +137,8 @@ def as_text(results: dict[str, Any]) -> str:
     return str(table.to_string(float_format="{:.3f}".format, na_rep=""))
 
 
-def _trained(history: Maps, land: Array | None, calendar: Calendar, settings: Settings) -> Model:
+def trained(history: Maps, land: Array | None, calendar: Calendar, settings: Settings) -> Model:
+    """STDiff as ``stdiff train`` makes it for a grid, or as ``refine --survey`` does for a junction."""
     if clock_axis(history.values) == 1:
         schedule = city.schedule(history).limited(settings.steps, settings.budget_s)
         return city.train(history, land, settings.factor, calendar, schedule, settings.seed, settings.without)

@@ -16,7 +16,7 @@ def draw_maps(path: Path, caption: str, truth: Maps, coarse: Array, gappy: Array
     """Draw the first channel of the busiest frame of ``truth``; the arrays are shaped like its values."""
     busiest = np.nansum(truth.values, axis=(2, 3, 4))
     day, frame = np.unravel_index(busiest.argmax(), busiest.shape)
-    titles = ("Coarse", "Coarse with gaps (grey): the input", "Inferred by STDiff", "True")
+    titles = ("Coarse", "Input, with gaps (grey)", "Inferred by STDiff", "True")
     panels = [maps[day, frame, 0] for maps in (coarse, gappy, inferred, truth.values)]
     is_junction = clock_axis(truth.values) != 1
     figure = Figure(figsize=(10, 8.5) if is_junction else (13, 4.2), layout="constrained")

@@ -23,11 +23,12 @@ def signatures(coarse: Maps, typical: Array, calendar: Calendar) -> Array:
         (typical * seen).sum((2, 3, 4), keepdims=True) + 1
     )
     surprise = 2 * np.arcsinh((np.sqrt(counted + 1) - np.sqrt(typical * overall + 1)) / 2) * seen
+    surprise *= (typical.mean(axis=(0, 1)) + 1) ** 0.2  # busy cells say more about the rest of the city
     lasting = [2 * nearby_sum(surprise, hours) / (nearby_sum(seen, hours) + 0.1) for hours in (1.0, 4.0)]
     when = (clock_hours(counted), calendar.days_off(coarse.days).reshape(-1, 1, 1, 1, 1))
     parts = [
         *(np.broadcast_to(part, overall.shape) for part in when),
-        10 * np.log(overall),
+        20 * np.log(overall),
         surprise,
         *lasting,
     ]

@@ -63,7 +63,7 @@ def multinomial_draws(expected: Array, coarse: Maps, samples: int, rng: np.rando
 
 def schedule(fine: Maps) -> training.Schedule:
     """The regressor's default training."""
-    return training.Schedule(max(_FEWEST_STEPS, training.steps_for(fine, _PASSES)), learning_rate=2e-3)
+    return training.Schedule(max(_FEWEST_STEPS, training.steps_for(fine, _PASSES)))
 
 
 class Regressor(nn.Module):

@@ -39,11 +39,11 @@ from dynalane.sumo_networks.compass import LEFT, SIDES, TURNS
 STEPS_MIN = (5, 10, 15, 20, 30, 60)
 BUDGET_S = 1800.0
 MOST_ROWS = 20_000_000
-FEWEST_TRAINING_DAYS = 3.0
+FEWEST_TRAINING_DAYS = 2.5
 """A shorter survey only feeds the priors: training on it would teach the network its noise."""
 
-_PASSES = 16
-_MOST_STEPS = 3000
+_PASSES = 30
+_MOST_STEPS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +130,8 @@ def refine(
     if survey is not None:
         survey = select_site(survey, site if survey["site"].nunique() > 1 else None)
         turning, found = TurningSurvey.of(survey, step, tally.origin_s)
-        turning = turning.without_partial_overlap(tally, step)
-        problems += found
+        turning, left_out = turning.without_partial_overlap(tally, step)
+        problems += found + left_out
     layers, notes = _layers(tally, turning, shares or {})
     _check_size(tally, layers, step, samples)
     if turning and survey is not None:
@@ -142,6 +142,8 @@ def refine(
     rng = np.random.default_rng(seed)
     rows = [_refine_layer(layer, tally, start, turning, calendar, step, samples, rng) for layer in layers]
     problems += _gap_problems(tally, layers)
+    if len(calendar.weather.columns) and start.knowledge.weather == WeatherScale():
+        problems.append("The weather is not used: its effect needs a survey of three days that it covers.")
     if turning and (np.isfinite(turning.on(tally)).any(axis=(1, 2, 3)) & _fine_period(tally, step)).any():
         notes.append("Where the survey overlaps the counts, its own counts are used, scaled to their totals.")
     table = fine_table.assemble(site, tally, step, rows, numbered=samples > 0)
@@ -157,7 +159,7 @@ def survey_schedule(survey: TurningSurvey) -> Schedule:
     if days < FEWEST_TRAINING_DAYS or survey.minutes * survey.fine.values.shape[-1] > 1440:
         return Schedule(0)
     steps = min(steps_for(survey.fine, _PASSES), _MOST_STEPS)
-    return Schedule(steps, learning_rate=float(np.interp(days, (7, 200), (3e-4, 2e-3))))
+    return Schedule(steps, learning_rate=float(np.interp(days, (7, 200), (1e-3, 2e-3))))
 
 
 def adapt(
@@ -265,8 +267,9 @@ def _refine_layer(
 
     source = np.where(np.isnan(coarse), FILLED, OBSERVED if factor == (1, 1) else INFERRED)
     if survey:
-        exact = survey.minutes == step and tally.heavy is None
-        fine, source = _with_surveyed(fine, source, survey.on(tally) * exists, coarse, factor, exact)
+        slots = max(1, survey.minutes // step)
+        fine, agrees = _with_surveyed(fine, survey.on(tally) * exists, slots, coarse, factor)
+        source = np.where(agrees & (slots == 1 and tally.heavy is None), OBSERVED, source)
     source = spread(np.maximum(source, layer.coarse(tally.source)), factor)
     heavy = (
         None if tally.heavy is None else fine_table.heavy_among(fine, layer.coarse(tally.heavy), factor, rng)
@@ -275,14 +278,24 @@ def _refine_layer(
 
 
 def _with_surveyed(
-    fine: Array, source: Array, surveyed: Array, coarse: Array, factor: Factor, exact: bool
+    fine: Array, surveyed: Array, slots: int, coarse: Array, factor: Factor
 ) -> tuple[Array, Array]:
-    """Put the survey's own counts in the coarse cells that it covers: those are not the model's to infer."""
-    total = pool(surveyed, factor)
+    """Put the survey's own counts in the coarse cells that it covers: those are not the model's to infer.
+
+    ``fine`` only places the vehicles within each of the survey's intervals, which are ``slots`` long.
+
+    Returns:
+        The fine counts, and the coarse cells in which the survey needed no scaling.
+    """
+    total = pool(surveyed, factor).round()
     covered = np.isfinite(total) & ((total > 0) | ~(coarse > 0))
-    agrees = covered & ((total == coarse) | np.isnan(coarse))
-    scaled = whole_counts(np.nan_to_num(surveyed), coarse, factor)
-    return np.where(spread(covered, factor), scaled, fine), np.where(agrees & exact, OBSERVED, source)
+    days = covered.any(axis=(1, 2, 3, 4))
+    if days.any():
+        intervals = pool(np.nan_to_num(surveyed[days]), (1, slots))
+        placed = whole_counts(fine[:, days] + 0.1, intervals, (1, slots))
+        scaled = whole_counts(placed, coarse[days], factor)
+        fine[:, days] = np.where(spread(covered[days], factor), scaled, fine[:, days])
+    return fine, covered & ((total == coarse) | np.isnan(coarse))
 
 
 def _gap_problems(tally: Tally, layers: list[_Layer]) -> Iterator[str]:

@@ -116,11 +116,13 @@ def _read_meteorology(path: Path, date_order: str | None) -> pd.DataFrame:
 def _read_weather(path: Path, date_order: str | None) -> pd.DataFrame:
     sheet, header, columns = _find_header(load_sheets(path, ReadOptions()))
     lines = {row: sheet.cells(row) for row in range(header + 1, len(sheet.codes))}
-    # A note under the table fills one cell; a repeated header holds no digit where the date belongs.
+    # A note fills one cell, a row of units has no digits, and a total has a word where the date belongs.
     rows = [
         row
         for row, cells in lines.items()
-        if sum(map(bool, cells)) > 1 and not re.fullmatch(r"\D+", cells[columns["date"]])
+        if sum(map(bool, cells)) > 1
+        and re.search(r"\d", "".join(cells))
+        and not re.fullmatch(r"\D+", cells[columns["date"]])
     ]
     if not rows:
         raise InputError("it has a header but no readings.")

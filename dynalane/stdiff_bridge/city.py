@@ -13,13 +13,14 @@ from dynalane.stdiff_bridge.priors import Survey
 from dynalane.stdiff_bridge.training import Schedule, steps_for
 
 FEWEST_DAYS = 2
-_PASSES = 8
+_PASSES = 7
+_FEWEST_STEPS = 200
 _MOST_SAMPLED_CELLS = 10 * MOST_CELLS
 
 
 def schedule(fine: Maps) -> Schedule:
-    """The default training. More passes over a few weeks of maps only learn their noise."""
-    return Schedule(steps_for(fine, _PASSES))
+    """The default training. With more passes or less decay, a few weeks of maps are learned by heart."""
+    return Schedule(max(_FEWEST_STEPS, steps_for(fine, _PASSES)), weight_decay=1.5)
 
 
 def train(

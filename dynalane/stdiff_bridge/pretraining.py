@@ -21,7 +21,7 @@ from dynalane.stdiff_bridge.synthetic import SLOTS, synthetic_junction
 
 SHIPPED = Path(__file__).with_name("pretrained")
 JUNCTION = Architecture(1, (12, 24), 1, strides=((1, 3), (3, 4)), widths=(16, 24, 32), dropout=0.0)
-SCHEDULE = training.Schedule(6000)
+SCHEDULE = training.Schedule(5000)
 
 _SURVEY_DAYS = (0, 1, 2, 3, 5, 7, 7, 7, 7, 14, 21, 42)
 _COARSE_DAYS = (1, 1, 2, 4, 7, 14, 28)

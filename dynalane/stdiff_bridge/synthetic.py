@@ -29,9 +29,14 @@ def synthetic_junction(days: Array, rng: np.random.Generator) -> Maps:
 
 def synthetic_counts(first_day: str, days: int, seed: int) -> pd.DataFrame:
     """A random junction's five-minute counts as a count table, from ``first_day`` (YYYY-MM-DD) on."""
-    maps = synthetic_junction(np.datetime64(first_day, "D") + np.arange(days), np.random.default_rng(seed))
-    times = pd.date_range(first_day, periods=days * SLOTS, freq="5min")
-    keys = {"site": ["synthetic"], "time": times, "minutes": [5], "approach": SIDES, "turn": TURNS}
+    dates = np.datetime64(first_day, "D") + np.arange(days)
+    return as_table(synthetic_junction(dates, np.random.default_rng(seed)), "synthetic")
+
+
+def as_table(maps: Maps, site: str) -> pd.DataFrame:
+    """A junction's complete five-minute maps as a count table."""
+    times = (maps.days[:, None] + np.arange(SLOTS) * np.timedelta64(5, "m")).ravel().astype("datetime64[us]")
+    keys = {"site": [site], "time": times, "minutes": [5], "approach": SIDES, "turn": TURNS}
     table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(index=False)
     return table.assign(count=pd.array(maps.values.swapaxes(-1, -2).ravel().astype(int), "Int64"))
 

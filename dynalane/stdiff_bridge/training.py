@@ -35,11 +35,13 @@ class Schedule:
         steps: Optimiser steps. The same seed gives the same model when they fit in the budget.
         budget_s: A limit on the time. A slow machine runs through the learning rates faster to meet it.
         learning_rate: The peak rate.
+        weight_decay: AdamW's.
     """
 
     steps: int
     budget_s: float = math.inf
     learning_rate: float = 4e-3
+    weight_decay: float = 0.1
 
     def limited(self, steps: int | None, budget_s: float) -> "Schedule":
         """This schedule under a budget, and with other ``steps`` if they are given."""
@@ -110,7 +112,7 @@ def fit(
     network: "STDiff | Regressor", examples: Iterator[Example], schedule: Schedule, seed: int
 ) -> dict[str, float]:
     """Train ``network`` in place, and return the ``steps`` and ``seconds`` that it took."""
-    optimiser = _optimiser(network.to(device()).train())
+    optimiser = _optimiser(network.to(device()).train(), schedule.weight_decay)
     start, done = time.monotonic(), 0
     quiet = None if log.isEnabledFor(logging.INFO) else True
     with seeded(seed), tqdm(desc="Training", total=schedule.steps, leave=False, disable=quiet) as bar:
@@ -129,10 +131,10 @@ def fit(
     return {"steps": done, "seconds": round(time.monotonic() - start, 1)}
 
 
-def _optimiser(network: torch.nn.Module) -> torch.optim.Optimizer:
+def _optimiser(network: torch.nn.Module, weight_decay: float) -> torch.optim.Optimizer:
     """AdamW, with no decay on biases or on the trust in each hint."""
-    groups: dict[float, list[Tensor]] = {0.0: [], 0.1: []}
+    groups: dict[float, list[Tensor]] = {0.0: [], weight_decay: []}
     for name, parameter in network.named_parameters():
-        groups[0.1 if parameter.ndim > 1 and name != "trust" else 0.0].append(parameter)
+        groups[weight_decay if parameter.ndim > 1 and name != "trust" else 0.0].append(parameter)
     settings = [{"params": parameters, "weight_decay": decay} for decay, parameters in groups.items()]
     return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)

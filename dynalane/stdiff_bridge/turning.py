@@ -65,7 +65,7 @@ class TurningSurvey:
         found = ((index >= 0) & tally.first_pass).reshape(-1, 1, 1, 1, 1)
         return np.where(found, self.fine.values[index], np.float32(np.nan))
 
-    def without_partial_overlap(self, tally: Tally, step: int) -> "TurningSurvey":
+    def without_partial_overlap(self, tally: Tally, step: int) -> tuple["TurningSurvey", list[str]]:
         """Drop what covers only part of an interval of ``tally``: that interval is still to be inferred."""
         factor = (1, tally.minutes // step)
         surveyed = self.on(tally)
@@ -76,7 +76,11 @@ class TurningSurvey:
         values = self.fine.values.copy()
         day, *cell = np.nonzero(dropped)
         values[(np.searchsorted(self.fine.days, tally.days[day]), *cell)] = np.nan
-        return TurningSurvey(Maps(self.fine.days, values), self.minutes)
+        cause = "covers only part of an interval of the counts, and so may not be used to infer it"
+        if np.isnan(values).all():
+            raise InputError(f"All of the survey {cause}. State its turning shares with --shares instead.")
+        problems = [f"Left out what of the survey {cause}."] if dropped.any() else []
+        return TurningSurvey(Maps(self.fine.days, values), self.minutes), problems
 
     def describe(self) -> str:
         """Its extent, for a sentence."""

@@ -64,11 +64,11 @@ class UNet(nn.Module):
         self.decoder = nn.ModuleList(Block(width, condition, dropout) for width in widths[:-1])
 
     def forward(self, maps: Tensor, condition: Tensor) -> Tensor:
-        skips = []
+        skips: list[Tensor] = []
         for block, widen, stride in zip(self.encoder, self.widen, self.strides, strict=True):
             skips.append(block(maps, condition))
             maps = widen(F.avg_pool2d(skips[-1], stride, ceil_mode=True))
         maps = self.middle(maps, condition)
         for block, narrow, skip in reversed(list(zip(self.decoder, self.narrow, skips, strict=True))):
-            maps = block(skip + F.interpolate(narrow(maps), skip.shape[-2:]), condition)
+            maps = block(skip + resized(narrow(maps), skip.shape[-2:]), condition)
         return maps

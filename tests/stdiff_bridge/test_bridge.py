@@ -88,6 +88,15 @@ def test_surveyed_hours_are_passed_on_and_marked(fine, coarsen, days):
     assert_sums_kept(result.table, coarsen(day), coarsen)
 
 
+def test_a_quarter_hourly_peak_survey_of_the_same_day_is_kept(fine, coarsen, days):
+    day = days(fine, 0, 1)
+    survey = coarsen(day[day["time"].dt.hour.isin([7, 8])], 15, turns=True)
+    table = refine(coarsen(day), survey=survey, samples=2).table
+    assert_sums_kept(table, survey, coarsen)
+    assert_sums_kept(table, coarsen(day), coarsen)
+    assert set(table["source"]) == {"inferred"}
+
+
 def test_stated_shares_are_followed_and_declared(fine, coarsen, days):
     result = refine(coarsen(days(fine, 0, 1)), shares={**STATED, "N": (1, 1, 0)})
     totals = result.table.groupby(["approach", "turn"])["count"].sum()
