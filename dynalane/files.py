@@ -1,6 +1,7 @@
 """Writing results so that nothing is half written, overwritten unasked or shared by two runs."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,3 +51,17 @@ def claim(folder: Path) -> Iterator[None]:
         ) from None
     with held:
         yield
+
+
+@contextmanager
+def redirected(descriptor: int, to: int) -> Iterator[None]:
+    """Send what is written to one file descriptor to another, whether Python writes it or a library does."""
+    sys.stdout.flush()
+    saved = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, descriptor)
+        os.close(saved)

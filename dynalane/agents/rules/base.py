@@ -16,12 +16,13 @@ from dynalane.sumo_networks.topology import PERMITTED, Signal
 
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
+Grid = dict[str, tuple[float, ...]]
 
 
 class Rule(abc.ABC):
     """A signal or lane rule. A parameter is one number, or one for each junction, which tuning relies on."""
 
-    grid: ClassVar[dict[str, tuple[float, ...]]] = {}
+    grid: ClassVar[Grid] = {}
     """The values that tuning tries for each parameter; the first is the default."""
 
     def __init__(self, **parameters: ArrayLike) -> None:
@@ -68,7 +69,7 @@ def cycle(signal: Signal, shape: Shape) -> Cycle:
     aspects[:phases, : len(signal.movements)] = [signal.aspects(phase) for phase in signal.phases]
     relies = (aspects == aspects.max(0)) & (aspects >= PERMITTED) & (aspects[:phases].min(0) < PERMITTED)
     basic, overlaps = np.isin(np.arange(shape.phases), shortest_cycle(signal)), relies @ relies.T
-    order: list[int] = []
+    order: list[Any] = []
     for first in np.flatnonzero(basic):
         between = overlaps[first] & ~basic
         order += [first, *np.flatnonzero(between), *np.flatnonzero(overlaps[between].any(0) & basic)]
@@ -88,7 +89,7 @@ def cycles(spec: Spec) -> Cycle:
 
 def best(scores: NDArray[Any], allowed: Flags, preferred: Flags | bool = True) -> NDArray[np.intp]:
     """The highest-scoring allowed choice, among those preferred if any of them is allowed."""
-    return np.where(allowed, scores + 1e7 * np.float64(preferred), -np.inf).argmax(-1)
+    return np.asarray(np.where(allowed, scores + 1e7 * np.float64(preferred), -np.inf).argmax(-1))
 
 
 def lanes_open(spec: Spec, rows: Any, modes: NDArray[Any]) -> Floats:

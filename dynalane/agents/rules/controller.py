@@ -70,6 +70,6 @@ def _parameters(text: str | None) -> dict[str, float]:
 
 
 def _spelled(rule: Rule, known: dict[str, type[Rule]]) -> str:
-    name = next(name for name, kind in known.items() if type(rule) is kind)
+    name = next((name for name, kind in known.items() if type(rule) is kind), type(rule).__name__)
     values = ",".join(f"{key}={value:g}" for key, value in rule.parameters.items())
     return f"{name}({values})" if values else name

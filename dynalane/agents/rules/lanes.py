@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.agents.rules.base import Flags, Floats, Rule, cycle, lanes_open
-from dynalane.agents.rules.signals import Grid, RandomChoice
+from dynalane.agents.rules.base import Flags, Floats, Grid, Rule, cycle, lanes_open
+from dynalane.agents.rules.signals import RandomChoice
 from dynalane.agents.rules.webster import total_delay
 from dynalane.envs.rules.features import View
 from dynalane.envs.spec import Spec
@@ -106,9 +106,9 @@ class Queue(Rule):
     """
 
     grid: ClassVar[Grid] = {
-        "period_s": (180, 90, 300),
-        "hysteresis": (1.3, 1.05, 1.6),
-        "margin": (0.5, 0, 1.5),
+        "period_s": (180, 90, 300, 600),
+        "hysteresis": (1.3, 1.05, 1.6, 2.2),
+        "margin": (0.5, 0, 2),
     }
 
     def reset(self, spec: Spec, seed: int) -> None:
@@ -118,7 +118,7 @@ class Queue(Rule):
     def choose(self, seen: View[Any], allowed: Flags) -> NDArray[Any]:
         self._waiting += seen.waiting + seen.backlog
         self._steps += 1
-        modes = np.abs(seen.mode - seen.clearing)
+        modes = seen.target_mode
         due = self._steps * self.spec.timing["step_s"] >= self.value["period_s"]
         if not due.any():
             return np.asarray(modes)
@@ -128,7 +128,7 @@ class Queue(Rule):
         now, other = ((waiting / np.maximum(fixed + lanes, 1)).max(-1) for lanes in (extra, 1 - extra))
         better = other * self.value["hysteresis"][:, None] + self.value["margin"][:, None] < now
         self._waiting[due], self._steps[due] = 0, 0
-        return np.where(better & due[:, None], 1 - modes, modes)
+        return np.asarray(np.where(better & due[:, None], 1 - modes, modes))
 
 
 LANE_RULES: dict[str, type[Rule]] = {

@@ -5,12 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.agents.rules.base import Flags, Floats, Rule, best, cycles
+from dynalane.agents.rules.base import Flags, Floats, Grid, Rule, best, cycles
 from dynalane.agents.rules.webster import critical_ratios, flow_ratios, green_times
 from dynalane.envs.rules.features import View
 from dynalane.envs.spec import Spec
-
-Grid = dict[str, tuple[float, ...]]
 
 
 class SignalRule(Rule):
@@ -41,7 +39,7 @@ class SignalRule(Rule):
 class Webster(SignalRule):
     """Fixed time: Webster's cycle and splits for each plan period's expected demand and the lanes open."""
 
-    grid: ClassVar[Grid] = {"stretch": (1, 0.6, 0.8, 1.25), "all_phases": (0, 1), "plan_s": (900, 3600)}
+    grid: ClassVar[Grid] = {"stretch": (1, 0.6, 0.8, 1.25), "plan_s": (900, 3600), "all_phases": (0, 1)}
 
     def reset(self, spec: Spec, seed: int) -> None:
         super().reset(spec, seed)
@@ -127,10 +125,10 @@ class AdvancedMaxPressure(MaxPressure):
     best pressure (Zhang et al., ICML 2022)."""
 
     grid: ClassVar[Grid] = {
-        "weight": (3, 0.5, 1, 1.5, 2, 4, 6, 10),
+        "weight": (4, 0.5, 1, 1.5, 2, 3, 6, 10),
         "range_m": (75, 25, 50, 100, 150),
         "all_phases": (0, 1),
-        "per_lane": (0, 1),
+        "per_lane": (1, 0),
     }
 
     def keeps(self, seen: View[Any], current: NDArray[Any], highest: Floats) -> Flags:

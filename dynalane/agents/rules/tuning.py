@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from dynalane.agents.rollout import play
-from dynalane.agents.rules.base import Rule
+from dynalane.agents.rules.base import Grid, Rule
 from dynalane.agents.rules.controller import RuleController
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import World
 
 FIRST_TUNING_SEED = 1_000_000
 _FINALISTS, _FINAL_SEEDS = 6, 6
-_SUMO_SEEDS = 2
+_LEADERS, _SUMO_SEEDS = 4, 2
 _LONG_S = 4 * 3600  # a longer episode holds several seeds' worth of traffic
 
 Values = dict[str, float]
@@ -23,7 +23,7 @@ Candidate = tuple[Values, Values]
 def tune(controller: RuleController, scenario: Scenario) -> RuleController:
     """The same rules with the parameters, of those not stated, that give the shortest queue.
 
-    Each rule's whole grid is searched with the other held: signals, then lanes, then signals again if the
+    Each rule's grid is searched with the other held: signals, then lanes, then signals again if the
     lanes changed. The best few then meet on more seeds. It all runs on the fast engine. Where that cannot run
     the scenario, SUMO tries one parameter at a time.
     """
@@ -36,13 +36,13 @@ def tune(controller: RuleController, scenario: Scenario) -> RuleController:
             for name in reversed(grid):
                 search.vary(part, {name: grid[name]})
     else:
-        search.vary(0, signals)
-        if search.vary(1, lanes):
-            search.vary(0, signals)
+        search.cover(0, signals)
+        if search.cover(1, lanes):
+            search.cover(0, signals)
     return search.controller([search.best], 1) if len(search.queues) < 2 else search.finish()
 
 
-def _open(rule: Rule) -> dict[str, tuple[float, ...]]:
+def _open(rule: Rule) -> Grid:
     return {name: values for name, values in rule.grid.items() if name not in rule.stated}
 
 
@@ -56,25 +56,40 @@ class _Search:
         self.best: Candidate = (signals, lanes)
         self.queues: dict[str, tuple[float, Candidate]] = {}
 
-    def vary(self, part: int, grid: dict[str, tuple[float, ...]]) -> bool:
-        """Try every combination of ``grid`` in one rule, and say whether the best changed."""
+    def cover(self, part: int, grid: Grid) -> bool:
+        """Search one rule's grid: its first two parameters, then the others for the best few of those.
+
+        Returns:
+            Whether the best candidate changed.
+        """
+        before, names = self.best, list(grid)
+        self.vary(part, {name: grid[name] for name in names[:2]})
+        self.vary(part, {name: grid[name] for name in names[2:]}, _LEADERS)
+        return self.best != before
+
+    def ranked(self) -> list[Candidate]:
+        """The candidates tried, best first."""
+        return [candidate for _, candidate in sorted(self.queues.values(), key=lambda entry: entry[0])]
+
+    def vary(self, part: int, grid: Grid, leaders: int = 1) -> None:
+        """Try every combination of ``grid`` in one rule of each of the best candidates."""
         if not grid:
-            return False
-        before, candidates = self.best, []
-        for values in itertools.product(*grid.values()):
-            changed = before[part] | dict(zip(grid, map(float, values), strict=True))
-            candidates.append((before[0], changed) if part else (changed, before[1]))
+            return
+        candidates = []
+        for base, values in itertools.product(
+            self.ranked()[:leaders] or [self.best], itertools.product(*grid.values())
+        ):
+            changed = base[part] | dict(zip(grid, map(float, values), strict=True))
+            candidates.append((base[0], changed) if part else (changed, base[1]))
         new = [candidate for candidate in candidates if repr(candidate) not in self.queues]
         for candidate, queue in zip(new, self.measure(new, [FIRST_TUNING_SEED]), strict=True):
             self.queues[repr(candidate)] = queue, candidate
-        self.best = min(self.queues.values(), key=lambda entry: entry[0])[1]
-        return self.best != before
+        self.best = self.ranked()[0]
 
     def finish(self) -> RuleController:
         """Choose among the best few, on fresh seeds."""
-        ranked = sorted(self.queues.values(), key=lambda entry: entry[0])
         slow = self.scenario.sumo_only or self.scenario.episode(FIRST_TUNING_SEED).duration_s > _LONG_S
-        finalists = [candidate for _, candidate in ranked[: _FINALISTS // 2 if slow else _FINALISTS]]
+        finalists = self.ranked()[: _FINALISTS // 2 if slow else _FINALISTS]
         seeds = FIRST_TUNING_SEED + 1 + np.arange(_SUMO_SEEDS if slow else _FINAL_SEEDS)
         return self.controller([finalists[int(np.argmin(self.measure(finalists, seeds.tolist())))]], 1)
 
