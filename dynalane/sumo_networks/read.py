@@ -85,6 +85,10 @@ def _signal(net: Any, name: str, connections: list[Any], lanes: dict[str, Lane])
     links = _links(net, connections, movement_of, lanes)
     dynamic = _dynamic_lanes(net, links, movements, lanes)
     programme = _programme(net, name)
+    if min((len(step.state) for step in programme.getPhases()), default=0) <= links[-1].index:
+        raise InputError(
+            f"The programme of signal {name} needs a state for each of its {links[-1].index + 1} links."
+        )
     if programme.getParam(DERIVED_KEY):
         phases, timing = derive_phases(links, movements, dynamic), {}
     else:

@@ -167,7 +167,7 @@ def test_a_dead_sumo_is_an_error_and_the_next_reset_recovers():
 
 
 def test_no_worker_outlives_a_killed_parent():
-    script = "import gymnasium, dynalane; e = gymnasium.make_vec('dynalane/Intersection-v0', 2); e.reset(); print(); input()"
+    script = f"import gymnasium, dynalane; e = gymnasium.make_vec('{ID}', 2); e.reset(); print(); input()"
     with subprocess.Popen(
         [sys.executable, "-u", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as parent:

@@ -1,5 +1,7 @@
 """Invariants of the fast engine under random actions, and its agreement with SUMO."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -56,7 +58,7 @@ def test_vehicles_are_conserved_keep_apart_and_obey_signals_and_arrows(seed):
                 for d, lane in enumerate(world.episodes[0].network.signals[0].dynamic_lanes):
                     assert links[car["way"]] != lane.links[1 - world.state.lane["mode"][0, d]]
         cars = sorted(now.values(), key=lambda car: (car["track"], car["position"]))
-        for behind, ahead in zip(cars, cars[1:], strict=False):
+        for behind, ahead in itertools.pairwise(cars):
             merging = behind["position"] < 0 and behind["way"] != ahead["way"]  # still on separate paths
             if behind["track"] == ahead["track"] and not merging:
                 assert ahead["position"] - (5.0, 7.1)[ahead["heavy"]] >= behind["position"]

@@ -10,14 +10,17 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 from dynalane.envs.sumo.simulation import Setup, Simulation
 from dynalane.errors import SimulatorError
+from dynalane.files import redirected
 from dynalane.sumo_networks.tools import SYSTEM_LIBRARIES, binary, has_display
 
 _LIBSUMO = threading.Lock()
@@ -60,13 +63,15 @@ class Session:
     def load(self, options: list[str], setup: Setup, log: Path) -> None:
         """Start an episode."""
         self._log = log
-        if self.sumo:
-            self.sumo.load(options)
-        elif setup.gui:
+        if setup.gui and not self.sumo:
             self._open_window(options)
         else:
-            self.sumo = _import_libsumo()
-            self.sumo.start(["sumo", *options])
+            with _errors_to(log):
+                if self.sumo:
+                    self.sumo.load(options)
+                else:
+                    self.sumo = _import_libsumo()
+                    self.sumo.start(["sumo", *options])
         self.simulation = Simulation(self.sumo, setup)
 
     def stop(self) -> None:
@@ -97,6 +102,21 @@ class Session:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def _errors_to(log: Path) -> Iterator[None]:
+    """If the block fails, put what SUMO printed in ``log``: it rejects options before it opens its own."""
+    with tempfile.TemporaryFile(dir=log.parent) as printed:
+        try:
+            with redirected(2, printed.fileno()):
+                yield
+        except Exception:
+            printed.seek(0)
+            log.write_bytes(printed.read())
+            raise
+        printed.seek(0)
+        os.write(2, printed.read())
 
 
 def _import_libsumo() -> Any:
