@@ -59,3 +59,18 @@ def _digest() -> str:
     sources = ["compiled.py", "flows/arrivals.py", "envs/rules/*.py", "envs/fast/*.py"]
     files = sorted(path for pattern in sources for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+
+
+def pinned(function: F) -> F:
+    """An entry that skips Numba's check of argument types after its first call, which costs more than a tick.
+
+    Every later call must pass exactly the types of the first.
+    """
+    compiled: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = compiled or cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return cast(F, call)

@@ -10,7 +10,7 @@ from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS, exit_side
 
 DEFAULT_LANES = "D L S R"
-MAX_LANES = 8
+MAX_LANES = 7  # the fast engine keeps a junction's lanes, in and out, in the bits of one integer
 LANE_TURNS = {"L": (LEFT,), "D": (LEFT, STRAIGHT), "S": (STRAIGHT,), "SR": (STRAIGHT, RIGHT), "R": (RIGHT,)}
 _LANE_ORDER = re.compile(r"(D (L )+|(L )*(D )?)(S )*(SR )?(R )*")
 

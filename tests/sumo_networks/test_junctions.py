@@ -69,7 +69,7 @@ def test_each_approach_has_its_own_lanes_lengths_and_speed():
         ("S L R", "would cross"),
         ("L D D S", "at most one D"),
         ("LDSR", "with spaces between"),
-        ("", "1 to 8 lanes"),
+        ("", "1 to 7 lanes"),
         ("N: L S; S: L S", "three or four arms"),
         ("N: L S R; E: L S R; S: L S R", "no W arm"),
         ("N: L S; N: L S; S: L S", "twice"),

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.compiled import pinned
 from dynalane.envs.engine import Engine, Pose, Totals
 from dynalane.envs.episode import Episode, JunctionEpisode
 from dynalane.envs.fast.roads import allocate, lay_out
@@ -32,6 +33,7 @@ class FastEngine(Engine):
     def __init__(self, state: State, networks: Sequence[Network], threads: int | None) -> None:
         self.state, members = state, len(state.junction)
         self.roads = allocate(members, [lay_out(network) for network in networks], state.link.shape[1])
+        self._advance = pinned(advance)
         self._episodes: dict[int, JunctionEpisode] = {}
         threads = threads or min(numba.config.NUMBA_NUM_THREADS, members // _MEMBERS_PER_THREAD)
         bounds = np.linspace(0, members, min(max(threads, 1), members) + 1).astype(int).tolist()
@@ -67,10 +69,11 @@ class FastEngine(Engine):
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
         own, *others = self._shares
         jobs = [
-            self._pool().submit(advance, self.state, self.roads, actions, out, *share) for share in others
+            self._pool().submit(self._advance, self.state, self.roads, actions, out, *share)
+            for share in others
         ]
         try:
-            advance(self.state, self.roads, actions, out, *own)
+            self._advance(self.state, self.roads, actions, out, *own)
         finally:
             for job in jobs:
                 job.result()

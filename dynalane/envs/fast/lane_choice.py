@@ -7,8 +7,8 @@ import numpy as np
 from dynalane.compiled import kernel
 from dynalane.envs.fast.krauss import braking_distance, safe_speed
 from dynalane.envs.fast.roads import Roads
-from dynalane.envs.fast.tracks import find, insert, leader_at, place_of, remove
-from dynalane.flows.arrivals import NEVER, STREAMS, mix, next_vehicle, speed_percent
+from dynalane.envs.fast.tracks import find, insert, leader_at, lowest_bit, place_of, remove
+from dynalane.flows.arrivals import STREAMS, mix, next_vehicle, speed_percent
 
 # SUMO's drivers move over once the speed that they would gain, as a share, has added up to 0.2 on the left
 # or 2 on the right. These are the gains that do so within the few seconds of braking for a queue.
@@ -20,11 +20,13 @@ GAIN_SCALE_MS = 10.0
 def admit(roads: Roads, n: int, now_s: int) -> None:
     """Add the vehicles that are due to the backlog, and let in those for whom a lane has room."""
     site = roads.site[n]
-    if now_s < site.next_due_s and not site.waiting:
-        return
     edges_s, counts = roads.edges_s[n], roads.counts[n, : site.intervals]
-    site.next_due_s = NEVER
+    streams = site.backlogged
     for s in range(STREAMS):
+        streams |= (roads.due[n, s].depart_s <= now_s) << s
+    site.backlogged = 0
+    while streams:
+        s, streams = lowest_bit(streams)
         due = roads.due[n, s]
         while due.depart_s <= now_s:
             next_vehicle(due, s, edges_s, counts)
@@ -32,7 +34,6 @@ def admit(roads: Roads, n: int, now_s: int) -> None:
             site.arrivals[s] += 1
             site.waiting += 1
             site.demand += 1
-        site.next_due_s = min(site.next_due_s, due.depart_s)
         while site.backlog[s] and _enter(roads, n, s):
             site.backlog[s] -= 1
             site.waiting -= 1
@@ -40,6 +41,7 @@ def admit(roads: Roads, n: int, now_s: int) -> None:
                 next_vehicle(roads.head[n, s], s, edges_s, counts)
             else:
                 roads.head[n, s] = due
+        site.backlogged |= (site.backlog[s] > 0) << s
     site.delay_s += site.waiting
 
 

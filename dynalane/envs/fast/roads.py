@@ -36,7 +36,7 @@ SITE = record(
     u8="random",
     f8="delay_s",
     f4="added_reaction_s",
-    i8="approaches tracks intervals vehicles demand arrived max_wait_s waiting next_due_s merging",
+    i8="approaches tracks intervals vehicles demand arrived max_wait_s waiting backlogged merging unstopped",
     by_side=("i4", len(SIDES) + 1, "first_track"),
     by_stream=("i4", STREAMS, "movement backlog arrivals"),
 )
@@ -45,7 +45,8 @@ SITE = record(
 def fleet_record(slots: int) -> np.dtype[np.void]:
     """A junction's vehicles, one array for each field, so that they all move in one vectorised loop.
 
-    The slots in use are the first ``SITE.vehicles``. The last slot is the empty road ahead of a front vehicle.
+    The slots in use are the first ``SITE.vehicles``. Each track has one more, counted from the end, for what is
+    ahead of its front vehicle: the empty road, or a red light.
     Each size is compiled anew, so sizes come in large steps; the odd 16 keeps fields out of each other's cache sets.
     """
     size = next(4**power + 16 for power in range(6, 12) if 4**power > slots)
@@ -68,7 +69,7 @@ def fleet_record(slots: int) -> np.dtype[np.void]:
         ),  # where saturation is lost; where it may change lane for speed
         numbers=("i4", size, "heavy queues wait_s hindered track"),
         ways=("i4", size, "way"),  # the turn on an approach track; the link on an exit track
-        unsigned=("u4", size, "random leader"),
+        unsigned=("u4", size, "random leader listed"),
     )
 
 
@@ -96,7 +97,7 @@ def allocate(members: int, layouts: Sequence["Layout"], links: int) -> Roads:
     tracks, places = max(len(one.track) for one in layouts), max(one.places.max() for one in layouts)
     return Roads(
         site=zeros(SITE),
-        fleet=zeros(fleet_record(max(one.places.sum() for one in layouts))),
+        fleet=zeros(fleet_record(max(one.places.sum() + tracks for one in layouts))),
         track=zeros(TRACK, tracks),
         order=zeros(np.uint32, tracks, places),
         link=zeros(LINK, links),

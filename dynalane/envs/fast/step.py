@@ -8,7 +8,8 @@ from dynalane.compiled import entry, kernel
 from dynalane.envs.fast.krauss import FAR_M, HALTING_MS, look_ahead, move
 from dynalane.envs.fast.lane_choice import admit, change_for_speed, heed_merges, rejoin, share_lanes
 from dynalane.envs.fast.roads import Roads
-from dynalane.envs.fast.stop_line import heed_line, pass_end
+from dynalane.envs.fast.stop_line import heed_line, pass_end, show_signals
+from dynalane.envs.fast.tracks import flagged, lowest_bit
 from dynalane.envs.rules.features import count_vehicle
 from dynalane.envs.rules.lanes import is_committed
 from dynalane.envs.rules.state import ARRIVALS, BACKLOG, CLEARING, MEASURES, OPEN, State
@@ -22,7 +23,7 @@ def start(roads: Roads, n: int, seed: int) -> None:
     """Seed member ``n``'s drivers and put its streams on their first vehicles."""
     site = roads.site[n]
     site.random = mix(~np.uint64(seed))
-    roads.fleet[n].position[-1] = roads.fleet[n].reach[-1] = FAR_M
+    roads.fleet[n].position[-site.tracks :] = roads.fleet[n].reach[-site.tracks :] = FAR_M
     share_lanes(roads, n)
     for s in range(STREAMS):
         start_stream(roads.due[n, s], s, seed, roads.edges_s[n], roads.counts[n, : site.intervals])
@@ -48,25 +49,37 @@ def _tick(state: State, roads: Roads, n: int) -> None:
     changed, junction.changed = junction.changed, 0
     if changed:
         _set_gates(state, roads, n)
+        show_signals(roads, n, state.link[n])
     look_ahead(roads, n)
-    for k in range(site.approaches):
+    tracks = site.unstopped
+    while tracks:
+        k, tracks = lowest_bit(tracks)
         heed_line(roads, n, k, state.link[n])
     if site.merging:
         heed_merges(roads, n)
     halted = move(roads, n)
-    for slot in range(site.vehicles):
-        if fleet.hindered[slot]:
-            change_for_speed(roads, n, slot)
-    if site.merging:
-        rejoin(roads, n)
+    _change_lanes(roads, n)
     for k in range(site.tracks):
         track = roads.track[n, k]
-        while (track.count > 0) & (fleet.position[np.uint32(track.first)] > track.end_m):
+        tracks |= ((track.count > 0) & (fleet.position[np.uint32(track.first)] > track.end_m)) << k
+    while tracks:
+        k, tracks = lowest_bit(tracks)
+        track = roads.track[n, k]
+        while track.count and fleet.position[track.first] > track.end_m:
             pass_end(roads, n, k)
     admit(roads, n, junction.elapsed_s)
     junction.halted = halted + site.waiting
     if changed:
         _report(state, roads, n)
+
+
+@kernel
+def _change_lanes(roads: Roads, n: int) -> None:
+    fleet = roads.fleet[n]
+    for slot in fleet.listed[: flagged(roads, n, fleet.hindered)]:
+        change_for_speed(roads, n, slot)
+    if roads.site[n].merging:
+        rejoin(roads, n)
 
 
 @kernel
@@ -108,11 +121,10 @@ def _measure(state: State, roads: Roads, n: int) -> None:
     for m in range(len(measured)):
         for column in range(MEASURES):
             measured[m, column] = 0
-    for slot in range(site.vehicles):
-        if fleet.queues[slot]:
-            track = roads.track[n, np.uint32(fleet.track[slot])]
-            row = measured[np.uint8(track.movement[np.uint32(fleet.way[slot])])]
-            count_vehicle(row, track.end_m - fleet.position[slot], fleet.speed[slot] < HALTING_MS)
+    for slot in fleet.listed[: flagged(roads, n, fleet.queues)]:
+        track = roads.track[n, np.uint32(fleet.track[slot])]
+        row = measured[np.uint8(track.movement[np.uint32(fleet.way[slot])])]
+        count_vehicle(row, track.end_m - fleet.position[slot], fleet.speed[slot] < HALTING_MS)
     for s in range(STREAMS):
         if site.movement[s] >= 0:
             measured[site.movement[s], ARRIVALS], site.arrivals[s] = site.arrivals[s], 0

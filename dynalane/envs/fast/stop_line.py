@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from dynalane.compiled import kernel
-from dynalane.envs.fast.krauss import braking_distance
+from dynalane.envs.fast.krauss import FAR_M, braking_distance
 from dynalane.envs.fast.roads import Roads
 from dynalane.envs.fast.tracks import insert, leader_at, place_of, release, remove
-from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, YELLOW
+from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, RED, YELLOW
 
 # SUMO's junction model, by its own defaults.
 RED_STOP_M = np.float32(1.0)  # vehicles stop this far before a red light
@@ -17,6 +17,20 @@ VISIBILITY_M = 4.5  # a yielding driver is ready to stop until this close to the
 TIME_GAP_S = 1.0  # and wants the junction clear this long before a vehicle with priority arrives
 SHARED_M = 3.0  # two ways out of one lane overlap for this long
 _SIGHT_S = 4.0  # nothing this far ahead at the desired speed, or further, can slow a driver
+
+
+@kernel
+def show_signals(roads: Roads, n: int, aspects: Any) -> None:
+    """Put a red light ahead of each track that has one, and list the others in ``SITE.unstopped``."""
+    site, reach = roads.site[n], roads.fleet[n].reach
+    site.unstopped = 0
+    for k in range(site.approaches):
+        track, passable = roads.track[n, k], False
+        for turn in range(3):
+            if (track.admits or track.turns) >> turn & 1:
+                passable |= aspects[track.link[turn]] != RED
+        site.unstopped |= passable << k
+        reach[len(reach) - 1 - k] = FAR_M if passable else track.end_m - RED_STOP_M + roads.kind[n, 0].gap_m
 
 
 @kernel

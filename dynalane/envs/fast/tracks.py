@@ -3,10 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from dynalane.compiled import kernel
 from dynalane.envs.fast.krauss import FAR_M
 from dynalane.envs.fast.roads import Roads
+
+
+@kernel
+def lowest_bit(bits: int) -> tuple[int, int]:
+    """The number of the lowest set bit, and the rest. Looping so spares a guessed branch for every clear bit."""
+    return trailing_zeros(bits), bits & (bits - 1)
+
+
+@kernel
+def flagged(roads: Roads, n: int, flags: Any) -> Any:
+    """Put the slots whose flag is 1 in ``listed``, without a branch for each, and return how many."""
+    listed, count = roads.fleet[n].listed, np.uint32(0)
+    for slot in range(roads.site[n].vehicles):
+        listed[count] = slot
+        count = np.uint32(count + flags[slot])
+    return count
 
 
 @kernel
@@ -20,8 +37,8 @@ def place_of(roads: Roads, n: int, k: int, position: float) -> int:
 
 @kernel
 def leader_at(roads: Roads, n: int, k: int, place: int) -> int:
-    """The slot of the vehicle ahead of ``place`` on track ``k``, or that of the empty road."""
-    return np.uint32(roads.order[n, k, place - 1] if place else len(roads.fleet[n].leader) - 1)  # type: ignore[return-value]
+    """The slot of the vehicle ahead of ``place`` on track ``k``, or that of what lies ahead of them all."""
+    return np.uint32(roads.order[n, k, place - 1] if place else len(roads.fleet[n].leader) - 1 - k)  # type: ignore[return-value]
 
 
 @kernel

@@ -28,7 +28,9 @@ LANE_FEATURES = 3
 CLOCK_FEATURES = 2
 
 _BAND_M = 25
-_BAND_OF = np.searchsorted(BAND_EDGES_M, np.arange(0, BAND_EDGES_M[-1], _BAND_M), side="right") + FIRST_BAND
+_BAND_OF = np.append(
+    FIRST_BAND + np.searchsorted(BAND_EDGES_M, range(0, BAND_EDGES_M[-1], _BAND_M), "right"), VEHICLES
+)
 
 Array = TypeVar("Array", bound=Any)
 
@@ -99,12 +101,19 @@ _NAMES: dict[str, tuple[str, int | slice, float]] = {
 
 @kernel
 def count_vehicle(measured: Any, distance_m: float, halted: bool) -> None:
-    """Add a vehicle on the approach to its movement's row of ``State.measured``."""
-    measured[VEHICLES] += 1
-    measured[WAITING] += halted
-    measured[_BAND_OF[min(int(distance_m * (1 / _BAND_M)), len(_BAND_OF) - 1)]] += (not halted) & (
-        distance_m < BAND_EDGES_M[-1]
-    )
+    """Add a vehicle on the approach to its movement's row of ``State.measured``, in one column only."""
+    band = _BAND_OF[np.uint32(min(distance_m * np.float32(1 / _BAND_M), np.float32(len(_BAND_OF) - 1)))]
+    measured[np.uint8(WAITING if halted else band)] += 1
+
+
+@kernel
+def total_vehicles(state: State, j: int) -> None:
+    """After :func:`count_vehicle`, ``VEHICLES`` holds only those who move beyond the bands: add the others."""
+    for m in range(state.junction[j].movements):
+        total = state.measured[j, m, VEHICLES] + state.measured[j, m, WAITING]
+        for band in range(FIRST_BAND, MEASURES):
+            total += state.measured[j, m, band]
+        state.measured[j, m, VEHICLES] = total
 
 
 @kernel

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynalane.compiled import entry, kernel
-from dynalane.envs.rules.features import count_vehicle, observation_size, smooth_arrivals, write_observation
+from dynalane.envs.rules.features import (
+    count_vehicle,
+    observation_size,
+    smooth_arrivals,
+    total_vehicles,
+    write_observation,
+)
 from dynalane.envs.rules.lanes import count_lanes, may_switch, request_mode, target_mode, tick_lanes
 from dynalane.envs.rules.signals import allow_phases, request_phase, tick_signals
 from dynalane.envs.rules.state import HALTED, Shape, State
@@ -83,6 +89,7 @@ def observe(state: State, j: int, out: Outcome) -> None:
 @kernel
 def end_step(state: State, j: int, out: Outcome) -> None:
     """Finish a step whose measurements the engine has written."""
+    total_vehicles(state, j)
     smooth_arrivals(state, j)
     observe(state, j, out)
 

@@ -1,6 +1,7 @@
 """Reading queues and approaching vehicles from SUMO, with as few calls as will do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 from dynalane.envs.rules.state import ARRIVALS, BACKLOG, EXIT_QUEUE, HALTED, MOVING
@@ -10,7 +11,16 @@ from dynalane.sumo_networks.topology import CROSSING, Signal
 Heading = tuple[int, int]
 """The signal and the movement that a vehicle is about to use, or ``NOWHERE``."""
 NOWHERE = (-1, -1)
-_WATCH_S = 5
+_HALTING_MS = 0.1
+
+
+def direct(sumo: Any, domain: str, name: str) -> Callable[..., Any]:
+    """One of SUMO's functions. In libsumo, the extension's own: its Python wrapper doubles the cost of a call."""
+    extension = getattr(sumo, "_libsumo", None)
+    function: Callable[..., Any] = (
+        getattr(extension, f"{domain}_{name}") if extension else getattr(getattr(sumo, domain), name)
+    )
+    return function
 
 
 class Detectors:
@@ -30,9 +40,11 @@ class Detectors:
                 reverse=True,
             )
         }
-        self._zones = [
-            [edge for edge in signal.zone if self._owner[edge] == s] for s, signal in enumerate(signals)
-        ]
+        zones = [[edge for edge in signal.zone if self._owner[edge] == s] for s, signal in enumerate(signals)]
+        self._edges = [edge for zone in zones for edge in zone]
+        self._places = [(s, signals[s].zone[edge]) for s, zone in enumerate(zones) for edge in zone]
+        self._zones = list(starmap(slice, pairwise(accumulate(map(len, zones), initial=0))))
+        self._standing = [0] * len(self._edges)
         movements = [
             ((s, m), mv) for s, signal in enumerate(signals) for m, mv in enumerate(signal.movements)
         ]
@@ -48,47 +60,52 @@ class Detectors:
         self._pending: dict[str, tuple[int, Heading]] = {}
         self._pending_names: tuple[str, ...] = ()
         self._backlog = [0] * len(signals)
-        self._waits: dict[str, float] = {}
-        self._watched: list[str] = []
-        self._second = 0
+        self._safe_s = 0
+        self._halting, self._vehicles = (
+            direct(sumo, "edge", f"getLastStep{what}") for what in ("HaltingNumber", "VehicleIDs")
+        )
+        self._position, self._speed, self._waiting_time = (
+            direct(sumo, "vehicle", f"get{what}") for what in ("LanePosition", "Speed", "WaitingTime")
+        )
+        self._pending_vehicles = direct(sumo, "simulation", "getPendingVehicles")
 
     def halted(self) -> list[int]:
         """Vehicles that stand on each signal's approaches, or wait to enter them. Call it every second."""
-        pending = self.sumo.simulation.getPendingVehicles()
-        if pending != self._pending_names:
+        if (pending := self._pending_vehicles()) != self._pending_names:
             self._update_backlog(pending)
-        self._watch_waits()
-        halting = self.sumo.edge.getLastStepHaltingNumber
+        self._safe_s -= 1
+        if self._safe_s < 0:
+            self._poll_waits()
+        self._standing = standing = list(map(self._halting, self._edges))
         return [
-            sum(map(halting, zone), backlog) for zone, backlog in zip(self._zones, self._backlog, strict=True)
+            sum(standing[zone], backlog) for zone, backlog in zip(self._zones, self._backlog, strict=True)
         ]
 
     def sightings(self) -> list[float]:
         """Rows of (signal, movement, column, value), flattened, as ``rules.step.end_all`` takes them."""
-        edges, position = self.sumo.edge, self.sumo.vehicle.getLanePosition
-        if self._second:
-            self._poll_waits()
-        rows: list[float] = []
-        waits, seen = self._waits, [dict[str, Heading]() for _ in self.signals]
-        for s, zone in enumerate(self._zones):
-            before, now, distances = self._seen[s], seen[s], self.signals[s].zone
-            for edge in zone:
-                start_m = distances[edge]
-                for name in edges.getLastStepVehicleIDs(edge):
-                    heading = now[name] = before.get(name) or self._arrive(name, s, rows)
-                    if heading is not NOWHERE:
-                        rows += (
-                            (s, heading[1], HALTED, 0)
-                            if waits[name]
-                            else (s, heading[1], MOVING, start_m - position(name))
-                        )
+        position, speed, rows = self._position, self._speed, list[float]()
+        seen: list[dict[str, Heading]] = [{} for _ in self.signals]
+        for names, standing, (s, start_m) in zip(
+            map(self._vehicles, self._edges), self._standing, self._places, strict=True
+        ):
+            before, now = self._seen[s], seen[s]
+            for name in names:
+                heading = now[name] = before.get(name) or self._arrive(name, s, rows)
+                if stands := standing and speed(name) < _HALTING_MS:
+                    standing -= 1
+                if heading is not NOWHERE:
+                    rows += (
+                        (s, heading[1], HALTED, 0)
+                        if stands
+                        else (s, heading[1], MOVING, start_m - position(name))
+                    )
         for name, (s, heading) in self._pending.items():
             if heading is not NOWHERE:
                 seen[s][name] = self._seen[s].get(name) or self._arrive(name, s, rows)
                 rows += (*heading, BACKLOG, 1)
         self._seen = seen
         for road, headings in self._exits.items():
-            if queue := sum(map(edges.getLastStepHaltingNumber, road)):
+            if queue := sum(map(self._halting, road)):
                 rows += [value for heading in headings for value in (*heading, EXIT_QUEUE, queue)]
         if self._crossings:
             self._add_pedestrians(rows)
@@ -129,26 +146,11 @@ class Detectors:
             self._pending[name] = s, self._heading(route, 0, s)
             self._backlog[s] += 1
 
-    def _watch_waits(self) -> None:
-        """Keep ``max_wait_s`` exact while polling, in most seconds, only those who could beat it."""
-        self._second += 1
-        if self._second >= _WATCH_S or self.max_wait_s < _WATCH_S:
-            self._poll_waits()
-        elif self._watched:
-            gone = self.sumo.simulation.getArrivedIDList()
-            self._watched = [name for name in self._watched if name not in gone]
-            self.max_wait_s = int(
-                max(self.max_wait_s, 0, *map(self.sumo.vehicle.getWaitingTime, self._watched))
-            )
-
     def _poll_waits(self) -> None:
-        names = self.sumo.vehicle.getIDList()
-        self._waits = waits = dict(zip(names, map(self.sumo.vehicle.getWaitingTime, names), strict=True))
-        longest = max(waits.values(), default=0)
-        self.max_wait_s = max(self.max_wait_s, int(longest))
-        near = self.max_wait_s - _WATCH_S
-        self._watched = [name for name, wait in waits.items() if wait > near] if longest > near else []
-        self._second = 0
+        """Update ``max_wait_s``. No one can beat it before the longest present wait has grown to it."""
+        longest = int(max(map(self._waiting_time, self.sumo.vehicle.getIDList()), default=0))
+        self.max_wait_s = max(self.max_wait_s, longest)
+        self._safe_s = self.max_wait_s - longest
 
     def _add_pedestrians(self, rows: list[float]) -> None:
         """People who stand at a crossing wait for its green as vehicles do; they are not part of the queue."""

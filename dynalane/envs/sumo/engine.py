@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.compiled import pinned
 from dynalane.envs.engine import Engine, Pose, Totals
 from dynalane.envs.episode import Episode
 from dynalane.envs.rules.lanes import is_committed
@@ -58,6 +59,7 @@ class SumoEngine(Engine):
         self._stepped_s, self._links = state.junction["stepped_s"][::signals], state.junction["links"]
         self._dynamic_lanes = state.junction["dynamic_lanes"]
         self._switch = state.lane[["mode", "stage"]]
+        self._tick_all, self._end_all = pinned(tick_all), pinned(end_all)
         self._shown: dict[int, bytes] = {}
         self._gated: dict[int, list[tuple[int, int]]] = {}
 
@@ -108,18 +110,23 @@ class SumoEngine(Engine):
 
     def _step(self, actions: NDArray[Any], out: Outcome) -> None:
         state, hosts, signals = self.state, self.hosts, self.signals
-        changes = tick_all(state, 0, actions, self._halted, self._changed)
+        changes = self._tick_all(state, 0, actions, self._halted, self._changed)
         seconds = self._stepped_s.tolist()
+        running = [
+            (member, hosts[member], self._halted[member * signals : (member + 1) * signals])
+            for member in hosts
+        ]
         for second in range(max(seconds)):
             orders = self._orders(changes) if changes else {}
-            running = [member for member, last in enumerate(seconds) if second < last]
-            for member in running:
-                hosts[member].send("tick", *orders.get(member, ((), ())))
-            for member in running:
-                self._halted[member * signals : (member + 1) * signals], reports = hosts[member].receive()
+            if second in seconds:
+                running = [entry for entry in running if second < seconds[entry[0]]]
+            for member, host, _ in running:
+                host.send("tick", *orders.get(member, ((), ())))
+            for member, host, halted in running:
+                halted[:], reports = host.receive()
                 if reports:
                     self._take(member, reports)
-            changes = tick_all(state, second + 1, actions, self._halted, self._changed)
+            changes = self._tick_all(state, second + 1, actions, self._halted, self._changed)
         for host in hosts.values():
             host.send("sightings")
         parts = [
@@ -127,7 +134,7 @@ class SumoEngine(Engine):
         ]
         for member in range(1, self.members):
             parts[member][:, 0] += member * signals
-        end_all(state, np.concatenate(parts) if self.members > 1 else parts[0], out)
+        self._end_all(state, np.concatenate(parts) if self.members > 1 else parts[0], out)
 
     def _orders(self, changes: int) -> dict[int, tuple[list[tuple[int, str]], list[Gate]]]:
         """For each member, the signal states and gates that differ from before or are being watched."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dynalane.envs.sumo.detectors import Detectors
+from dynalane.envs.sumo.detectors import Detectors, direct
 from dynalane.envs.sumo.overlay import Overlay
 from dynalane.sumo_networks.topology import DynamicLane, Signal
 
@@ -36,7 +36,7 @@ class Simulation:
             for lane in self._dynamic
             for part in (lane.gate, *lane.links[0].via, *lane.links[1].via)
         }
-        self._time_s = sumo.simulation.getTime()
+        self._time_s, self._step = sumo.simulation.getTime(), direct(sumo, "simulation", "step")
         self._stale: set[str] = set()
         self._slowed: dict[str, float] = {}
 
@@ -50,12 +50,16 @@ class Simulation:
                 self._gates[s, d] = mode, closed
                 self._set_gate(signals[s], signals[s].dynamic_lanes[d], mode, closed)
         self._time_s += 1
-        sumo.simulationStep(self._time_s)
+        self._step(self._time_s)
         if self._stale:
             self._refresh_departed()
         if self.setup.added_reaction_s:
             self._slow_dynamic_lanes()
-        reports = [(s, d, *self._report(signals[s].dynamic_lanes[d])) for s, d, _, _, asked in gates if asked]
+        reports = (
+            [(s, d, *self._report(signals[s].dynamic_lanes[d])) for s, d, _, _, asked in gates if asked]
+            if gates
+            else []
+        )
         return self.detectors.halted(), reports
 
     def sightings(self) -> list[float]:
