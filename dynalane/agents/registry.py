@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import runpy
 import sys
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 
 from dynalane import checkpoints
 from dynalane.agents.controller import Controller, as_controller
@@ -73,14 +75,21 @@ def fingerprint(name: str) -> str:
 
 def _arrays(thing: Any, depth: int) -> list[bytes]:
     """The weights that a user's controller holds, which may have come from a file that we know nothing of."""
-    if hasattr(thing, "state_dict") and hasattr(thing, "parameters"):
-        return [tensor.cpu().numpy().tobytes() for tensor in thing.state_dict().values()]
-    if hasattr(thing, "tobytes") or isinstance(thing, int | float):
-        return [thing.tobytes() if hasattr(thing, "tobytes") else repr(thing).encode()]
-    parts = getattr(thing, "__dict__", {}) if depth else {}
-    return [
-        found for name, part in parts.items() if name != "start_time" for found in _arrays(part, depth - 1)
-    ]
+    torch = sys.modules.get("torch")
+    if torch and isinstance(thing, torch.nn.Module):
+        thing, depth = thing.state_dict(), 1
+    if torch and isinstance(thing, torch.Tensor):
+        thing = thing.detach().cpu().numpy()
+    if isinstance(thing, np.ndarray | np.number | float):
+        return [np.asarray(thing).tobytes()]
+    if not depth or inspect.isclass(thing) or inspect.ismodule(thing):
+        return []
+    parts = (
+        thing
+        if isinstance(thing, list | tuple)
+        else (thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})).values()
+    )
+    return [found for part in parts for found in _arrays(part, depth - 1)]
 
 
 def _source_file(source: str) -> Path:

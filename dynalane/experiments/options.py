@@ -24,3 +24,6 @@ class Duration(click.ParamType[float]):
 seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="Random seed.")
 force = click.option("--force", is_flag=True, help="Replace outputs that already exist.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+jobs = click.option(
+    "--jobs", type=click.IntRange(1, 256), help="Processes to run at once; by default, one for each core."
+)

@@ -15,6 +15,8 @@ from dynalane.agents.mtgad.settings import PRESETS, MtGadSettings
 from dynalane.agents.trained import load_model
 from dynalane.envs.spec import Spec
 
+_MOST_STICKY = 2.5
+
 
 class MtGad:
     """Acts greedily on both branches. It keeps each movement's recent arrivals for the predictor.
@@ -85,9 +87,9 @@ class MtGad:
         """The best allowed action for each junction."""
         phase = phases.allowed.byte().argmax(-1)
         if len(free := torch.nonzero(phases.allowed.sum(-1) > 1)[:, 0]):
-            phase[free] = _greedy(
-                self.network.phases, BranchInput(*(part.index_select(0, free) for part in phases))
-            )
+            given = BranchInput(*(part.index_select(0, free) for part in phases))
+            margin = self.settings.stickiness * (2 * given.level).exp().clamp(max=_MOST_STICKY)
+            phase[free] = _greedy(self.network.phases, given, margin[..., None] * given.actions[..., 0])
         return torch.cat([phase, self.choose_modes(lanes)], -1)
 
     @torch.no_grad()
@@ -98,6 +100,6 @@ class MtGad:
         return torch.as_tensor(self._seen.target_mode).long()
 
 
-def _greedy(branch: Branch, given: BranchInput) -> Tensor:
-    q: Tensor = branch(given)
+def _greedy(branch: Branch, given: BranchInput, bonus: Tensor | float = 0.0) -> Tensor:
+    q: Tensor = branch(given) + bonus
     return q.masked_fill(~given.allowed, -torch.inf).argmax(-1)

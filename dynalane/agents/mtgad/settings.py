@@ -21,6 +21,8 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
         lane_commit_s: In training, keep each lane decision this long, whether it was to switch or to stay. A mode
             then shows its worth; a decision that could be undone a minute later makes almost no difference.
         switch_cost: Taken off the lane branch's reward for a switch, in the units of its Q-values.
+        stickiness: The margin by which another phase must beat the current one; it grows with the square of the
+            traffic. Near capacity, a change of phase costs time for longer than the discount looks ahead.
         log_reward: Learn from the logarithm of the queue, so that light traffic counts as much as heavy.
         double: Choose the next action with the online network, as in double DQN.
     """
@@ -37,6 +39,7 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
     lane_every_s: int = 60
     lane_commit_s: int = 60
     switch_cost: float = 0.0
+    stickiness: float = 0.0
     log_reward: bool = False
     double: bool = False
 
@@ -49,15 +52,16 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
 _PLUS = MtGadSettings(
     rich=True,
     joint_target=False,
-    gamma_phase=0.95,
+    gamma_phase=0.975,
     gamma_lane=0.99,
-    phase_steps=4,
+    phase_steps=5,
     lane_commit_s=420,
     switch_cost=0.005,
+    stickiness=0.015,
     log_reward=True,
     envs=128,
     explore_phase=(0.1, 0.01),
-    explore_lane=(0.6, 0.2),
+    explore_lane=(0.6, 0.12),
 )
 PRESETS = {
     "mtgad": MtGadSettings(),

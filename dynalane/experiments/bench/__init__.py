@@ -1,0 +1,1 @@
+"""Benchmarks: controllers x scenarios x seeds, on identical vehicles."""

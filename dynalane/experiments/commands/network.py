@@ -1,0 +1,124 @@
+"""``dynalane network``."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from dynalane.errors import InputError
+from dynalane.experiments import options
+from dynalane.files import refuse_overwrite
+
+log = logging.getLogger(__name__)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUT = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="A folder for the new scenario.",
+)
+
+
+@click.group("network")
+def command() -> None:
+    """Inspect, convert and import your own networks."""
+
+
+@command.command("show")
+@click.argument("scenario")
+def show(scenario: str) -> None:
+    """List the signals of a .sumocfg or .net.xml, with the movements and phases read from it."""
+    from dynalane.sumo_networks.config import SumoFiles
+    from dynalane.sumo_networks.read import read_network
+
+    files = SumoFiles.read(Path(scenario))
+    for signal in read_network(files.net, files.additional).signals:
+        click.echo(
+            f"{signal.id}: {len(signal.stop_lanes)} lanes, {len(signal.dynamic_lanes)} of them dynamic"
+        )
+        for m, movement in enumerate(signal.movements):
+            click.echo(f"  movement {m}: {movement.name}, from {movement.route[movement.stop]}")
+        for p, phase in enumerate(signal.phases):
+            click.echo(f"  phase {p}: {phase.state}")
+
+
+@command.command("add-dynamic-lanes")
+@click.argument("scenario", type=_FILE)
+@_OUT
+@click.option(
+    "--routes", type=_FILE, multiple=True, help="Route files, if SCENARIO is a .net.xml. Repeatable."
+)
+@click.option(
+    "--approach",
+    "approaches",
+    multiple=True,
+    metavar="EDGE",
+    help="Convert this one. Repeatable; by default, all that qualify.",
+)
+@options.force
+def add_dynamic_lanes(
+    scenario: Path, out: Path, routes: tuple[Path, ...], approaches: tuple[str, ...], force: bool
+) -> None:
+    """Copy SCENARIO, a .sumocfg or .net.xml, with the leftmost straight lane of its approaches made dynamic."""
+    from dynalane.flows.flow_file import write_config
+    from dynalane.sumo_networks.config import SumoFiles, parse_xml
+    from dynalane.sumo_networks.dynamic_lanes import convert, plan_conversions, reroute
+    from dynalane.sumo_networks.read import read_network
+    from dynalane.sumo_networks.tools import Scratch, write_xml
+
+    files = SumoFiles.read(scenario, routes)
+    lists = {"net-file": (files.net,), "route-files": files.routes, "additional-files": files.additional}
+    copies = {path: out / path.name.removesuffix(".gz") for paths in lists.values() for path in paths}
+    config = out / f"{scenario.name.split('.')[0]}.sumocfg"
+    outputs = {path.resolve() for path in (config, *copies.values())}
+    if outputs & {path.resolve() for path in files.inputs} or len(outputs) <= len(copies):
+        raise InputError(
+            "Choose an --out that holds none of the input files, and give the inputs different names."
+        )
+    refuse_overwrite(*outputs, force=force)
+    network, scratch = read_network(files.net, files.additional), Scratch()
+    conversions, refused = plan_conversions(files, network, approaches)
+    refused |= convert(files, network, conversions, scratch.path / "new.net.xml")
+    for edge, reason in refused.items():
+        log.info("%s does not qualify: %s.", edge, reason)
+    if not conversions or (approaches and refused):
+        raise InputError(
+            f"{'A chosen approach does not qualify' if approaches else 'No approach qualifies'}; nothing was written."
+        )
+    for source, copy in copies.items():
+        root = parse_xml(scratch.path / "new.net.xml" if source == files.net else source)
+        if source != files.net:
+            reroute(root, {one.edge for one in conversions})
+        write_xml(root, copy)
+    kept = {
+        name: value
+        for name, value in files.options.items()
+        if name not in lists and not name.endswith(("-file", "-files"))
+    }
+    write_config(
+        config,
+        {option: [copies[path].name for path in paths] for option, paths in lists.items() if paths},
+        kept,
+    )
+    for one in conversions:
+        click.echo(
+            f"{one.edge}: lane {one.lane} is dynamic for its last {one.solid_m:.0f} m, at signal {one.signal}"
+        )
+    click.echo(f"Wrote {config}")
+
+
+@command.command("import-cityflow")
+@click.argument("roadnet", type=_FILE)
+@click.argument("flow", type=_FILE)
+@_OUT
+@options.force
+def import_cityflow(roadnet: Path, flow: Path, out: Path, force: bool) -> None:
+    """Convert CityFlow's ROADNET and FLOW files (JSON, gzipped or not) into a SUMO scenario."""
+    from dynalane.flows.flow_file import write_config
+    from dynalane.sumo_networks import cityflow
+
+    net, routes, config = (out / f"scenario.{ending}" for ending in ("net.xml", "rou.xml", "sumocfg"))
+    refuse_overwrite(net, routes, config, force=force)
+    vehicles, end_s = cityflow.import_cityflow(roadnet, flow, net, routes)
+    write_config(config, {"net-file": [net.name], "route-files": [routes.name]}, {"begin": 0, "end": end_s})
+    click.echo(f"Imported {vehicles:,} trips over {end_s:,} s. Wrote {config}")

@@ -1,0 +1,74 @@
+"""A study from start to finish."""
+
+import logging
+from concurrent.futures import Future, as_completed
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from dynalane.experiments.study import pictures
+from dynalane.experiments.study.confirm import choose_windows, run_table, start_runs
+from dynalane.experiments.study.options import Setup
+from dynalane.experiments.study.report import write_report
+from dynalane.experiments.study.search import FIELD_LOSS, GROWTHS, search, tuned, with_growth, with_loss
+from dynalane.experiments.study.site import Site
+from dynalane.experiments.study.verdict import Findings
+from dynalane.experiments.workers import workers
+
+log = logging.getLogger(__name__)
+
+
+def conduct(site: Site, folder: Path, seeds: range, jobs: int | None = None) -> dict[str, Any]:
+    """Search on the fast engine, confirm on SUMO with ``seeds``, and write the report. Returns its summary."""
+    log.info("Tuning the signals on the fast engine")
+    setup = tuned(Setup(site.junction, site.options), site.periods)
+    log.info("Searching fixed lanes and timetables")
+    found = search(setup, site.periods)
+    windows, vehicles = (
+        choose_windows(site.periods, found),
+        max(sum(period.total for period in site.periods), 1),
+    )
+    with workers(jobs) as executor:
+        growing = executor.submit(with_growth, found, site.periods, GROWTHS)
+        slowed = executor.submit(with_loss, found, site.periods)
+        filmed = executor.submit(pictures.peak_animation, found, site.periods)
+        runs = start_runs(executor, site, found, windows, seeds)
+        waiting: set[Future[Any]] = {growing, slowed, filmed, *(run.result for run in runs)}
+        for job in tqdm(as_completed(waiting), "Confirming on SUMO", len(waiting), unit="run", mininterval=1):
+            job.result()
+    what_if = [
+        ("As counted", found.fixed_delay_s / vehicles, found.timetable_delay_s / vehicles),
+        *(
+            (f"{growth - 1:.0%} more traffic", *delays)
+            for growth, delays in zip(GROWTHS, growing.result(), strict=True)
+        ),
+        (f"{FIELD_LOSS:.0%} saturation loss", *slowed.result()),
+    ]
+    return write_report(Findings(site, found, windows, run_table(runs), what_if), folder, filmed.result())
+
+
+def summary_text(summary: dict[str, Any], folder: Path) -> str:
+    """The verdicts and the comparison, for the terminal."""
+    lines = [
+        f"{v['approach']}: {'Worth it' if v['worth_it'] else 'Not worth it'}. {v['verdict']}"
+        for v in summary["verdicts"]
+    ]
+    lines += ["", f"On SUMO, {' and '.join(summary['hours'])}:", f"  {'':<42}{'queue':>7}{'delay_s':>9}"]
+    by = (" (actuated signals)", " (actuated signals)", " (mtgad-plus, actuated)", " (mtgad-plus)")
+    lines += [
+        f"  {row['option'] + note:<42}{row['queue']:>7.2f}{row['delay_s']:>9.1f}"
+        for row, note in zip(summary["options"], by, strict=True)
+    ]
+    notices = {
+        "lanes_assumed": "The lanes are assumed; give the real ones with --lanes.",
+        "overloaded": "These lanes cannot carry this traffic, so the savings are overstated.",
+    }
+    return "\n".join(
+        [
+            *lines,
+            "",
+            *(text for key, text in notices.items() if summary[key]),
+            f"Report: {folder / 'report.html'}",
+        ]
+    )
