@@ -87,13 +87,13 @@ def network(scenario: str, steps: int) -> tuple[float, list[list[tuple[str, str]
 
 def record_states(world: Any) -> list[list[tuple[str, str]]]:
     simulation, states = world.engine.hosts[0].session.simulation, []
-    tick, signals = simulation.tick, world.episodes[0].network.signals
+    run, signals = simulation.run, world.episodes[0].network.signals
 
-    def recording(changes: Any, gates: Any) -> Any:
-        states.append([(signals[s].id, state) for s, state in changes])
-        return tick(changes, gates)
+    def recording(seconds: int, orders: Any, last: bool) -> Any:
+        states.extend([(signals[s].id, state) for s, state in orders.get(n, [[]])[0]] for n in range(seconds))
+        return run(seconds, orders, last)
 
-    simulation.tick = recording
+    simulation.run = recording
     return states
 
 

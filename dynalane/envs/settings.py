@@ -5,6 +5,8 @@ import msgspec
 from dynalane.errors import InputError
 from dynalane.sumo_networks.junction import Settings
 
+MAX_STEP_S = 60
+
 
 class Timing(Settings, frozen=True):
     """Seconds. A field left at ``None`` takes the network's own programme, or else the default.
@@ -28,7 +30,7 @@ class Timing(Settings, frozen=True):
     hold_s: int = 300
 
     def __post_init__(self) -> None:
-        self.require(step_s=(1, 60), min_green_s=(1, 120), yellow_s=(3, 10), all_red_s=(0, 20))
+        self.require(step_s=(1, MAX_STEP_S), min_green_s=(1, 120), yellow_s=(3, 10), all_red_s=(0, 20))
         self.require(walk_clear_s=(0, 60), max_red_s=(30, 3600), hold_s=(0, 86400))
         if self.max_red_s <= 2 * (self.min_green_s or 0):
             raise InputError(f"max_red_s, {self.max_red_s}, must be more than twice min_green_s.")

@@ -9,8 +9,8 @@ import numpy as np
 
 from dynalane.compiled import kernel
 from dynalane.envs.fast.roads import Roads
+from dynalane.envs.rules.state import HALTING_MS
 
-HALTING_MS = np.float32(0.1)
 FAR_M = np.float32(1e6)
 _HINDERED_MS = np.float32(1.5)  # a moving driver held this far below the desired speed looks at the next lane
 _ZERO, _HALF, _ONE, _TWO, _MARGIN_M = np.array([0, 0.5, 1, 2, 0.001], np.float32)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dynalane.compiled import entry, kernel
-from dynalane.envs.fast.krauss import FAR_M, HALTING_MS, look_ahead, move
+from dynalane.envs.fast.krauss import FAR_M, look_ahead, move
 from dynalane.envs.fast.lane_choice import admit, change_for_speed, heed_merges, rejoin, share_lanes
 from dynalane.envs.fast.roads import Roads
 from dynalane.envs.fast.stop_line import heed_line, pass_end, show_signals
@@ -13,7 +13,7 @@ from dynalane.envs.fast.tracks import flagged, lowest_bit
 from dynalane.envs.rules.features import count_vehicle
 from dynalane.envs.rules.lanes import is_committed
 from dynalane.envs.rules.state import ARRIVALS, BACKLOG, CLEARING, MEASURES, OPEN, State
-from dynalane.envs.rules.step import Outcome, begin_second, begin_step, end_second, end_step
+from dynalane.envs.rules.step import Outcome, begin_step, end_step, tick
 from dynalane.flows.arrivals import STREAMS, mix, start_stream
 from dynalane.sumo_networks.compass import LEFT, STRAIGHT
 
@@ -35,15 +35,14 @@ def advance(state: State, roads: Roads, actions: Any, out: Outcome, first: int, 
     """Run one step of the members from ``first`` up to ``last``. Members share nothing."""
     for n in range(first, last):
         for _ in range(begin_step(state, n, actions[n])):
-            begin_second(state, n)
-            _tick(state, roads, n)
-            end_second(state, n)
+            tick(state, n)
+            _drive(state, roads, n)
         _measure(state, roads, n)
         end_step(state, n, out)
 
 
 @kernel
-def _tick(state: State, roads: Roads, n: int) -> None:
+def _drive(state: State, roads: Roads, n: int) -> None:
     """One second, in SUMO's order: look, move, change lanes, then let vehicles in."""
     site, fleet, junction = roads.site[n], roads.fleet[n], state.junction[n]
     changed, junction.changed = junction.changed, 0
@@ -67,8 +66,8 @@ def _tick(state: State, roads: Roads, n: int) -> None:
         track = roads.track[n, k]
         while track.count and fleet.position[track.first] > track.end_m:
             pass_end(roads, n, k)
-    admit(roads, n, junction.elapsed_s)
-    junction.halted = halted + site.waiting
+    admit(roads, n, junction.elapsed_s - 1)
+    junction.halted += halted + site.waiting
     if changed:
         _report(state, roads, n)
 
@@ -124,7 +123,7 @@ def _measure(state: State, roads: Roads, n: int) -> None:
     for slot in fleet.listed[: flagged(roads, n, fleet.queues)]:
         track = roads.track[n, np.uint32(fleet.track[slot])]
         row = measured[np.uint8(track.movement[np.uint32(fleet.way[slot])])]
-        count_vehicle(row, track.end_m - fleet.position[slot], fleet.speed[slot] < HALTING_MS)
+        count_vehicle(row, track.end_m - fleet.position[slot], fleet.speed[slot])
     for s in range(STREAMS):
         if site.movement[s] >= 0:
             measured[site.movement[s], ARRIVALS], site.arrivals[s] = site.arrivals[s], 0

@@ -9,6 +9,7 @@ from dynalane.envs.rules.state import (
     ARRIVALS,
     BAND_EDGES_M,
     FIRST_BAND,
+    HALTING_MS,
     MEASURES,
     OPEN,
     VEHICLES,
@@ -100,10 +101,10 @@ _NAMES: dict[str, tuple[str, int | slice, float]] = {
 
 
 @kernel
-def count_vehicle(measured: Any, distance_m: float, halted: bool) -> None:
+def count_vehicle(measured: Any, distance_m: float, speed_ms: float) -> None:
     """Add a vehicle on the approach to its movement's row of ``State.measured``, in one column only."""
     band = _BAND_OF[np.uint32(min(distance_m * np.float32(1 / _BAND_M), np.float32(len(_BAND_OF) - 1)))]
-    measured[np.uint8(WAITING if halted else band)] += 1
+    measured[np.uint8(WAITING if speed_ms < HALTING_MS else band)] += 1
 
 
 @kernel

@@ -22,16 +22,16 @@ BAND_EDGES_M = (25, 50, 75, 100, 150, 250)
 WAITING, VEHICLES, ARRIVALS, BACKLOG, EXIT_QUEUE, FIRST_BAND = range(6)
 MEASURES = FIRST_BAND + len(BAND_EDGES_M)
 """The columns of ``measured``."""
-MOVING, HALTED = -1, -2
-"""In place of a column, these mark a sighting of one vehicle."""
+HALTING_MS = np.float32(0.1)
+"""Below this speed a vehicle waits, as SUMO defines it."""
 
 
 JUNCTION = record(
-    i8="queue_total",  # vehicle-seconds of halting since the episode began; queue_step is this step's part
+    i8="queue_total",  # vehicle-seconds of halting since the episode began; halted is this step's part
     i4="phases movements links dynamic_lanes stop_lanes duration_s "
     "step_s min_green_s yellow_s all_red_s walk_clear_s max_red_s hold_s "
     "elapsed_s stepped_s phase previous change_s yellow_at_s green_at_s green_s fallback "
-    "halted queue_step lane_switches changed",
+    "halted lane_switches changed",
 )
 MOVEMENT = record(f4="rate_1min rate_5min", i4="aspect since_s fixed_lanes lanes signalled")
 DYNAMIC_LANE = record(i4="straight left mode stage hold_s committed occupied")

@@ -1,6 +1,6 @@
 """One step of the rules: take the action, tick each second, then observe.
 
-The fast engine calls the kernels for one junction from its own loop. SUMO's engine calls the ``_all`` forms.
+The fast engine calls the kernels for one junction from its own loop. SUMO's engine calls the entries below.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from dynalane.envs.rules.features import (
 )
 from dynalane.envs.rules.lanes import count_lanes, may_switch, request_mode, target_mode, tick_lanes
 from dynalane.envs.rules.signals import allow_phases, request_phase, tick_signals
-from dynalane.envs.rules.state import HALTED, Shape, State
+from dynalane.envs.rules.state import OPEN, Shape, State
 
 
 class Outcome(NamedTuple):
@@ -44,7 +44,7 @@ def begin_step(state: State, j: int, action: Any) -> int:
     """Take ``action`` and return the seconds that this step lasts: none once the episode is over."""
     junction = state.junction[j]
     junction.stepped_s = min(junction.step_s, junction.duration_s - junction.elapsed_s)
-    junction.queue_step = 0
+    junction.halted = 0
     if junction.stepped_s:
         request_phase(state, j, action[0])
         for d in range(junction.dynamic_lanes):
@@ -53,19 +53,11 @@ def begin_step(state: State, j: int, action: Any) -> int:
 
 
 @kernel
-def begin_second(state: State, j: int) -> None:
-    """Set signals and gates for the engine's coming tick."""
+def tick(state: State, j: int) -> None:
+    """Set signals and gates for the engine's coming second."""
     tick_signals(state, j)
     tick_lanes(state, j)
-
-
-@kernel
-def end_second(state: State, j: int) -> None:
-    """Add up the halted vehicles that the engine's tick left."""
-    junction = state.junction[j]
-    junction.queue_step += junction.halted
-    junction.queue_total += junction.halted
-    junction.elapsed_s += 1
+    state.junction[j].elapsed_s += 1
 
 
 @kernel
@@ -75,7 +67,7 @@ def observe(state: State, j: int, out: Outcome) -> None:
     count_lanes(state, j)
     allow_phases(state, j)
     write_observation(state, j, out.observation[j])
-    out.reward[j] = -junction.queue_step / (max(junction.stepped_s, 1) * max(junction.stop_lanes, 1))
+    out.reward[j] = -junction.halted / (max(junction.stepped_s, 1) * max(junction.stop_lanes, 1))
     out.applied[j, 0] = junction.phase
     for p in range(phases):
         out.mask[j, p] = state.allowed[j, p]
@@ -89,6 +81,7 @@ def observe(state: State, j: int, out: Outcome) -> None:
 @kernel
 def end_step(state: State, j: int, out: Outcome) -> None:
     """Finish a step whose measurements the engine has written."""
+    state.junction[j].queue_total += state.junction[j].halted
     total_vehicles(state, j)
     smooth_arrivals(state, j)
     observe(state, j, out)
@@ -102,51 +95,60 @@ def observe_all(state: State, rows: Any, out: Outcome) -> None:
 
 
 @entry
-def tick_all(state: State, second: int, actions: Any, halted: Any, changed: Any) -> int:
-    """End the second before ``second`` of this step, and begin that one, for every junction.
+def tick_all(state: State, first: int, actions: Any, changes: Any, shown: Any) -> tuple[int, int]:
+    """Tick every junction from second ``first`` of the step, for as long as the engine's answers do not matter.
+
+    That is to the step's end, or for one second while any lane is switching.
 
     Args:
-        halted: ``[junction]`` from the engine's last tick.
-        changed: Receives the rows whose signals or gates the engine must look at.
+        changes: Receives (second, junction) whenever signals or gates must be looked at.
+        shown: Receives, for each of those, the aspect of every link.
 
     Returns:
-        How many rows that is.
+        The second that is next, and the number of changes.
     """
-    count = 0
+    count, second, last, switching = 0, first, 0, False
     for j in range(len(state.junction)):
-        junction = state.junction[j]
-        if second == 0:
-            begin_step(state, j, actions[j])
-        elif second <= junction.stepped_s:
-            junction.halted = halted[j]
-            end_second(state, j)
-        if second < junction.stepped_s:
-            begin_second(state, j)
-            if junction.changed:
-                changed[count], junction.changed = j, 0
-                count += 1
-    return count
+        last = max(last, state.junction[j].stepped_s if first else begin_step(state, j, actions[j]))
+    while second < last and not switching:
+        for j in range(len(state.junction)):
+            junction = state.junction[j]
+            if second < junction.stepped_s:
+                tick(state, j)
+                for d in range(junction.dynamic_lanes):
+                    switching |= state.lane[j, d].stage != OPEN
+                if junction.changed:
+                    changes[count, 0], changes[count, 1], junction.changed = second, j, 0
+                    for link in range(junction.links):
+                        shown[count, link] = state.link[j, link]
+                    count += 1
+        second += 1
+    return second, count
 
 
 @entry
-def end_all(state: State, sightings: Any, out: Outcome) -> None:
-    """Measure from ``sightings`` and finish the step, for every junction.
+def end_rows(state: State, first: int, last: int, places: Any, readings: Any, out: Outcome) -> None:
+    """Measure, and finish the step of the junctions from ``first`` up to ``last``.
 
     Args:
-        sightings: Rows of (junction, movement, column, value). ``MOVING`` or ``HALTED`` is a vehicle
-            ``value`` metres from the stop line; any other column gains ``value``.
+        places: ``[edge, 2]`` each approach edge's junction, counted from ``first``, and metres to the stop line.
+        readings: One after another: each junction's halted vehicle-seconds; each edge's number of vehicles;
+            those vehicles' movements (-1 for none), positions and speeds; and then (junction, movement, column)
+            for every 1 to add to ``State.measured``.
     """
-    state.measured[:] = 0
-    for n in range(len(sightings)):
-        j, m, column, value = (
-            int(sightings[n, 0]),
-            int(sightings[n, 1]),
-            int(sightings[n, 2]),
-            sightings[n, 3],
-        )
-        if column < 0:
-            count_vehicle(state.measured[j, m], max(value, 0.0), column == HALTED)
-        else:
-            state.measured[j, m, column] += int(value)
-    for j in range(len(state.junction)):
+    state.measured[first:last] = 0
+    counts = readings[last - first : last - first + len(places)]
+    at, vehicles = last - first + len(places), int(counts.sum())
+    for edge in range(len(places)):
+        for _ in range(int(counts[edge])):
+            if readings[at] >= 0:
+                row = state.measured[first + int(places[edge, 0]), int(readings[at])]
+                count_vehicle(
+                    row, max(places[edge, 1] - readings[at + vehicles], 0.0), readings[at + 2 * vehicles]
+                )
+            at += 1
+    for n in range(at + 2 * vehicles, len(readings), 3):
+        state.measured[first + int(readings[n]), int(readings[n + 1]), int(readings[n + 2])] += 1
+    for j in range(first, last):
+        state.junction[j].halted = int(readings[j - first])
         end_step(state, j, out)

@@ -10,11 +10,12 @@ from dynalane.compiled import pinned
 from dynalane.envs.engine import Engine, Pose, Totals
 from dynalane.envs.episode import Episode
 from dynalane.envs.rules.lanes import is_committed
-from dynalane.envs.rules.state import CLEARING, OPEN, State
-from dynalane.envs.rules.step import Outcome, end_all, tick_all
+from dynalane.envs.rules.state import State
+from dynalane.envs.rules.step import Outcome, end_rows, tick_all
+from dynalane.envs.settings import MAX_STEP_S
 from dynalane.envs.sumo.hosts import Host, open_host
 from dynalane.envs.sumo.overlay import VIEW_SETTINGS
-from dynalane.envs.sumo.simulation import Gate, Report, Setup
+from dynalane.envs.sumo.simulation import Order, Report, Setup
 from dynalane.errors import InputError, SimulatorError
 from dynalane.flows.drivers import added_reaction_s
 from dynalane.sumo_networks.tools import Scratch
@@ -54,12 +55,13 @@ class SumoEngine(Engine):
         self.hosts: dict[int, Host] = {}
         self._arguments = _with_defaults(sumo_args, gui)
         self._scratch: dict[int, Scratch] = {}
-        self._halted = np.zeros(len(state.junction), np.int64)
-        self._changed = np.zeros(len(state.junction), np.int64)
-        self._stepped_s, self._links = state.junction["stepped_s"][::signals], state.junction["links"]
-        self._dynamic_lanes = state.junction["dynamic_lanes"]
+        self._changes = np.zeros((MAX_STEP_S * len(state.junction), 2), np.int64)
+        self._aspects = np.zeros((len(self._changes), state.link.shape[1]), np.int8)
+        self._stepped_s = state.junction["stepped_s"][::signals]
+        self._sizes: dict[int, tuple[int, int]] = {}
+        self._places: dict[int, NDArray[np.float64]] = {}
         self._switch = state.lane[["mode", "stage"]]
-        self._tick_all, self._end_all = pinned(tick_all), pinned(end_all)
+        self._tick_all, self._end_rows = pinned(tick_all), pinned(end_rows)
         self._shown: dict[int, bytes] = {}
         self._gated: dict[int, list[tuple[int, int]]] = {}
 
@@ -72,10 +74,13 @@ class SumoEngine(Engine):
         if member not in self.hosts:
             self.hosts[member] = open_host(gui=self.gui, own_process=self.members > 1)
         for row in range(member * self.signals, (member + 1) * self.signals):
+            self._sizes[row] = self.state.junction[row][["links", "dynamic_lanes"]].item()
             self._shown.pop(row, None)
             self._gated.pop(row, None)
         setup = Setup(episode.network.signals, added_reaction_s(episode.saturation_loss), self.gui)
-        self._call(member, "load", options, setup, log)
+        self._places[member] = np.array(self._call(member, "load", options, setup, log), np.float64).reshape(
+            -1, 2
+        )
 
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
         if len(self.hosts) < self.members:
@@ -109,49 +114,36 @@ class SumoEngine(Engine):
             raise
 
     def _step(self, actions: NDArray[Any], out: Outcome) -> None:
-        state, hosts, signals = self.state, self.hosts, self.signals
-        changes = self._tick_all(state, 0, actions, self._halted, self._changed)
-        seconds = self._stepped_s.tolist()
-        running = [
-            (member, hosts[member], self._halted[member * signals : (member + 1) * signals])
-            for member in hosts
-        ]
-        for second in range(max(seconds)):
-            orders = self._orders(changes) if changes else {}
-            if second in seconds:
-                running = [entry for entry in running if second < seconds[entry[0]]]
-            for member, host, _ in running:
-                host.send("tick", *orders.get(member, ((), ())))
-            for member, host, halted in running:
-                halted[:], reports = host.receive()
+        first, last, seconds = 0, False, list[int]()
+        while not last:
+            until, changes = self._tick_all(self.state, first, actions, self._changes, self._aspects)
+            seconds = seconds or self._stepped_s.tolist()
+            last, orders = until >= max(seconds), self._orders(first, changes) if changes else {}
+            for member, host in self.hosts.items():
+                host.send("run", min(until, seconds[member]) - first, orders.get(member, {}), last)
+            for member, host in self.hosts.items():
+                reports, readings = host.receive()
                 if reports:
                     self._take(member, reports)
-            changes = self._tick_all(state, second + 1, actions, self._halted, self._changed)
-        for host in hosts.values():
-            host.send("sightings")
-        parts = [
-            np.array(hosts[member].receive(), np.float64).reshape(-1, 4) for member in range(self.members)
-        ]
-        for member in range(1, self.members):
-            parts[member][:, 0] += member * signals
-        self._end_all(state, np.concatenate(parts) if self.members > 1 else parts[0], out)
+                if last:
+                    row, values = member * self.signals, np.fromiter(readings, np.float64, len(readings))
+                    self._end_rows(self.state, row, row + self.signals, self._places[member], values, out)
+            first = until
 
-    def _orders(self, changes: int) -> dict[int, tuple[list[tuple[int, str]], list[Gate]]]:
-        """For each member, the signal states and gates that differ from before or are being watched."""
-        orders: dict[int, tuple[list[tuple[int, str]], list[Gate]]] = {}
-        for row in self._changed[:changes].tolist():
-            member, s = divmod(row, self.signals)
-            states, gates = orders.setdefault(member, ([], []))
-            shown = self.state.link[row].tobytes()
+    def _orders(self, first: int, changes: int) -> dict[int, dict[int, Order]]:
+        """For each member and second from ``first``, the signal states and gates that differ from before."""
+        orders: dict[int, dict[int, Order]] = {}
+        for n, (second, row) in enumerate(self._changes[:changes].tolist()):
+            (member, s), (links, lanes) = divmod(row, self.signals), self._sizes[row]
+            states, gates = orders.setdefault(member, {}).setdefault(second - first, ([], []))
+            shown = self._aspects[n, :links].tobytes()
             if shown != self._shown.get(row) and s not in self.native:
                 self._shown[row] = shown
-                states.append((s, shown[: self._links[row]].translate(_LETTERS).decode()))
-            lanes, before = self._switch[row].tolist(), self._gated.get(row)
-            self._gated[row] = lanes
-            for d in range(self._dynamic_lanes[row]):
-                mode, stage = lanes[d]
-                if stage != OPEN or not before or lanes[d] != before[d]:
-                    gates.append((s, d, mode, stage == CLEARING, stage != OPEN))
+                states.append((s, shown.translate(_LETTERS).decode()))
+            # Gates change only in the first of the seconds that are ticked together, so the state has them.
+            if lanes and (now := self._switch[row, :lanes].tolist()) != (before := self._gated.get(row)):
+                self._gated[row] = now
+                gates += [(s, d, *lane) for d, lane in enumerate(now) if not before or lane != before[d]]
         return orders
 
     def _take(self, member: int, reports: list[Report]) -> None:

@@ -60,8 +60,8 @@ class Session:
             )
             raise SimulatorError("SUMO stopped: " + " ".join(dict.fromkeys(map(str.strip, lines)))) from None
 
-    def load(self, options: list[str], setup: Setup, log: Path) -> None:
-        """Start an episode."""
+    def load(self, options: list[str], setup: Setup, log: Path) -> list[tuple[int, float]]:
+        """Start an episode, and return its detectors' places."""
         self._log = log
         if setup.gui and not self.sumo:
             self._open_window(options)
@@ -73,6 +73,7 @@ class Session:
                     self.sumo = _import_libsumo()
                     self.sumo.start(["sumo", *options])
         self.simulation = Simulation(self.sumo, setup)
+        return self.simulation.detectors.places
 
     def stop(self) -> None:
         """End the simulation, which makes SUMO finish its output files."""

@@ -21,10 +21,10 @@ class Overlay:
         corners = min(xs) - _MARGIN_M, min(ys) - _MARGIN_M, max(xs) + _MARGIN_M, max(ys) + _MARGIN_M
         sumo.gui.setBoundary("View #0", *corners)
         for lane in (dynamic.lane for signal in signals for dynamic in signal.dynamic_lanes):
-            sumo.polygon.add(lane.id, lane.shape, (0, 0, 0, 0), layer=5, lineWidth=lane.width_m * 0.8)
+            sumo.polygon.add(lane.id, lane.shape, (0, 0, 0, 0), layer=5, lineWidth=lane.width_m * 0.45)
             (x0, y0), (x1, y1) = lane.shape[-1], lane.shape[0]
             along_x, along_y = (x1 - x0) / lane.length_m, (y1 - y0) / lane.length_m
-            back_m, aside_m = lane.length_m * _LABEL_AT, 14 + 12 * abs(along_y)
+            back_m, aside_m = lane.length_m * _LABEL_AT, 20 + 6 * abs(along_y)
             x, y = x0 + along_x * back_m + along_y * aside_m, y0 + along_y * back_m - along_x * aside_m
             sumo.poi.add(lane.id, x, y, (0, 0, 0, 0), layer=200)
 

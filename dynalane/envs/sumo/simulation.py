@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from dynalane.envs.rules.state import CLEARING, CLOSING, OPEN
 from dynalane.envs.sumo.detectors import Detectors, direct
 from dynalane.envs.sumo.overlay import Overlay
 from dynalane.sumo_networks.topology import DynamicLane, Signal
 
-Gate = tuple[int, int, int, bool, bool]
-"""(signal, dynamic lane, mode, whether the gate is closed, whether to report on the lane)."""
+Gate = tuple[int, int, int, int]
+"""(signal, dynamic lane, mode, stage)."""
+Order = tuple[list[tuple[int, str]], list[Gate]]
+"""The signals whose states change, each with its new one, and the gates that change."""
 Report = tuple[int, int, bool, list[tuple[float, float]]]
 """(signal, dynamic lane, whether it is occupied, distance to the gate and speed of each vehicle before it)."""
 
@@ -30,7 +33,8 @@ class Simulation:
         self.detectors = Detectors(sumo, setup.signals)
         self._overlay = Overlay(sumo, setup.signals) if setup.gui else None
         self._dynamic = [lane for signal in setup.signals for lane in signal.dynamic_lanes]
-        self._gates: dict[tuple[int, int], tuple[int, bool]] = {}
+        self._gated: set[tuple[int, int]] = set()
+        self._switching: dict[tuple[int, int], DynamicLane] = {}
         self._permissions = {
             part.id: sumo.lane.getDisallowed(lane.lane.id)
             for lane in self._dynamic
@@ -40,31 +44,40 @@ class Simulation:
         self._stale: set[str] = set()
         self._slowed: dict[str, float] = {}
 
-    def tick(self, states: list[tuple[int, str]], gates: list[Gate]) -> tuple[list[int], list[Report]]:
-        """Run one second. Returns the halted vehicles at each signal, and the reports asked for."""
-        sumo, signals = self.sumo, self.setup.signals
-        for s, state in states:
-            sumo.trafficlight.setRedYellowGreenState(signals[s].id, state)
-        for s, d, mode, closed, _ in gates:
-            if self._gates.get((s, d)) != (mode, closed):
-                self._gates[s, d] = mode, closed
-                self._set_gate(signals[s], signals[s].dynamic_lanes[d], mode, closed)
-        self._time_s += 1
-        self._step(self._time_s)
-        if self._stale:
-            self._refresh_departed()
-        if self.setup.added_reaction_s:
-            self._slow_dynamic_lanes()
-        reports = (
-            [(s, d, *self._report(signals[s].dynamic_lanes[d])) for s, d, _, _, asked in gates if asked]
-            if gates
-            else []
-        )
-        return self.detectors.halted(), reports
+    def run(
+        self, seconds: int, orders: dict[int, Order], last: bool
+    ) -> tuple[list[Report], list[float] | None]:
+        """Run some seconds, carrying out the orders for each.
 
-    def sightings(self) -> list[float]:
-        """The measurements of a step, as :meth:`Detectors.sightings` gives them."""
-        return self.detectors.sightings()
+        Returns:
+            A report on each lane that is switching and, if these were a step's ``last``, the detectors' readings.
+        """
+        for second in range(seconds):
+            if second in orders:
+                self._carry_out(*orders[second])
+            self._time_s += 1
+            self._step(self._time_s)
+            if self._stale:
+                self._refresh_departed()
+            if self.setup.added_reaction_s:
+                self._slow_dynamic_lanes()
+            self.detectors.count_halted()
+        reports = (
+            [(*at, *self._report(lane)) for at, lane in self._switching.items()] if self._switching else []
+        )
+        return reports, self.detectors.readings() if last else None
+
+    def _carry_out(self, states: list[tuple[int, str]], gates: list[Gate]) -> None:
+        for s, state in states:
+            self.sumo.trafficlight.setRedYellowGreenState(self.setup.signals[s].id, state)
+        for s, d, mode, stage in gates:
+            signal = self.setup.signals[s]
+            self._switching[s, d] = lane = signal.dynamic_lanes[d]
+            if stage == OPEN:
+                del self._switching[s, d]
+            if stage != CLOSING or (s, d) not in self._gated:
+                self._gated.add((s, d))
+                self._set_gate(signal, lane, mode, stage == CLEARING)
 
     def totals(self) -> tuple[int, int, float, int, int, int]:
         """The fields of ``engine.Totals``, from SUMO's own trip statistics."""

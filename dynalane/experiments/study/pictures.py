@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from dynalane.agents.rules.lanes import SLOT_S
 from dynalane.envs.palette import lane_look
-from dynalane.experiments.animation import film
+from dynalane.experiments.animation import as_gif, film
 from dynalane.experiments.bench.plots import smoothed
 from dynalane.experiments.study.search import Found, busiest
 from dynalane.experiments.study.verdict import Findings, clock
@@ -58,7 +58,7 @@ def demand_chart(findings: Findings, side: str) -> str:
                 (period.clock_s + edges_s[:-1]) // SLOT_S, findings.found.setup.sides.index(side)
             ]
             share.stairs(modes, hours, fill=True, color=_rgb(lane_look(1, False)[1]), alpha=0.5, zorder=0)
-    flows.set(title=f"From {side}", ylabel="vehicles an hour", ylim=(0, None))
+    flows.set(title=f"From {side}", ylabel="vehicles an hour", ylim=(0, 1.15 * max(flows.dataLim.y1, 1)))
     flows.legend(frameon=False, fontsize=8)
     share.set(ylabel="left share", ylim=(0, 1))
     share.yaxis.set_major_formatter(PercentFormatter(1))
@@ -91,11 +91,7 @@ def peak_animation(found: Found, periods: Sequence[Demand]) -> tuple[str, str]:
         setup.following([found.timetable], [peak.clock_s]),
         start_s,
     )
-    data = io.BytesIO()
-    frames[0].save(
-        data, "WEBP", save_all=True, append_images=frames[1:], duration=150, loop=0, quality=70, method=1
-    )
-    return _url("image/webp", data), clock(peak.clock_s + start_s)
+    return _url("image/gif", as_gif(frames)), clock(peak.clock_s + start_s)
 
 
 def _rgb(colour: tuple[int, int, int]) -> str:
@@ -112,8 +108,8 @@ def _chart(figure: Figure, time_axis: Any) -> str:
         axis.margins(x=0)
     data = io.BytesIO()
     figure.savefig(data, format="svg", metadata={"Date": None})
-    return _url("image/svg+xml", data)
+    return _url("image/svg+xml", data.getvalue())
 
 
-def _url(kind: str, data: io.BytesIO) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+def _url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
