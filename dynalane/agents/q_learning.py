@@ -10,10 +10,13 @@ from torch import Tensor, nn
 
 from dynalane.agents.replay import Replay
 from dynalane.agents.settings import QSettings
-from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun
+from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun, rate_share
 from dynalane.envs.rules.step import Outcome
 
 _TARGET_EVERY = 4
+_FULL_RATE_ROWS = (
+    8  # a smaller batch, as on SUMO, earns fewer updates, which leaves time to gather experience
+)
 
 
 class QLearner(Learner):
@@ -49,10 +52,8 @@ class QLearner(Learner):
     def train(self, done: float) -> None:
         """Take the gradient steps that one step of the environments earns. The rate falls towards the end."""
         settings = self.settings
-        self.optimizer.param_groups[0]["lr"] = settings.learning_rate * float(
-            np.clip(1.6 * (1 - done), 0.02, 1)
-        )
-        self._owed += settings.updates
+        self.optimizer.param_groups[0]["lr"] = settings.learning_rate * rate_share(done)
+        self._owed += settings.updates * min(max(self.world.rows / _FULL_RATE_ROWS, 0.25), 1)
         while self._owed >= 1:
             self._owed, self.updates = self._owed - 1, self.updates + 1
             if losses := list(self.losses()):

@@ -21,7 +21,7 @@ from dynalane.agents.controller import Predicting
 from dynalane.agents.q_learning import log_reward
 from dynalane.agents.settings import Sb3Settings
 from dynalane.agents.trained import load_model
-from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun
+from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun, rate_share
 from dynalane.envs.rules.features import HIGH, View
 from dynalane.envs.sb3 import Sb3VecEnv
 from dynalane.envs.world import SEEDS
@@ -145,7 +145,7 @@ class Sb3Learner(Learner):
             yield np.concatenate(rewards)
 
     def _learning_rate(self, _: float) -> float:
-        return self.settings.learning_rate * float(np.clip(1.6 * (1 - self._done), 0.02, 1))
+        return self.settings.learning_rate * rate_share(self._done)
 
     def _reward(self, seen: View[Any], rewards: Rewards) -> Any:
         self._rewards.append(rewards)

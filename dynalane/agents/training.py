@@ -28,11 +28,19 @@ from dynalane.files import claim, write_text
 FIRST_TRAINING_SEED = 2_000_000
 """Training never draws a seed below this, so the seeds that users evaluate on are unseen."""
 LOG_COLUMNS = ("trained_s", "steps", "queue")
+_FINE_TUNING_FROM = (
+    0.75  # a trained model starts this far along the schedules, so as not to lose what it knows
+)
 _LOG_EVERY_S, _SAVE_EVERY_S = 5.0, 30.0
 
 Rewards = NDArray[np.float64]
 Progress = Callable[[], float]
 """Gives the share of the budget that is spent."""
+
+
+def rate_share(done: float) -> float:
+    """The share of the full learning rate at this progress: all of it at first, then falling to almost none."""
+    return min(max(1.6 * (1 - done), 0.02), 1)
 
 
 class Learner(abc.ABC):
@@ -133,7 +141,8 @@ class TrainingRun:
         learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": state})
 
     def _loop(self, learner: Learner, log: list[Sequence[float]]) -> None:
-        outcomes = learner.learn(lambda: min(self.trained_s / self.budget_s, 1.0))
+        head = _FINE_TUNING_FROM if self._origin else 0.0
+        outcomes = learner.learn(lambda: head + (1 - head) * min(self.trained_s / self.budget_s, 1.0))
         next(outcomes)  # compiling and starting up are not training
         began = time.monotonic() - self.trained_s
         logged_s, saved_s, rewards = self.trained_s, self.trained_s, []
