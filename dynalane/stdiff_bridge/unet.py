@@ -68,7 +68,7 @@ class UNet(nn.Module):
         for block, widen, stride in zip(self.encoder, self.widen, self.strides, strict=True):
             skips.append(block(maps, condition))
             maps = widen(F.avg_pool2d(skips[-1], stride, ceil_mode=True))
-        maps = self.middle(maps, condition)
+        decoded: Tensor = self.middle(maps, condition)
         for block, narrow, skip in reversed(list(zip(self.decoder, self.narrow, skips, strict=True))):
-            maps = block(skip + resized(narrow(maps), skip.shape[-2:]), condition)
-        return maps
+            decoded = block(skip + resized(narrow(decoded), skip.shape[-2:]), condition)
+        return decoded
