@@ -16,8 +16,8 @@ gymnasium.register(
 )
 
 
-def parallel_env(**settings: Any) -> "NetworkEnv":
+def parallel_env(scenario: Any = "grid", **settings: Any) -> "NetworkEnv":
     """A PettingZoo environment with one agent for each signal; see :class:`NetworkEnv` for the settings."""
     from dynalane.envs.parallel import NetworkEnv
 
-    return NetworkEnv(**settings)
+    return NetworkEnv(scenario, **settings)

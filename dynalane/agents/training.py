@@ -104,8 +104,8 @@ class TrainingRun:
                 self._restore(learner, tensors, record)
             elif self.start:
                 load_weights(learner.network, checkpoints.load(self.start, self.kind)[0], self.start)
-            self._origin = record.get(
-                "started_from", self.start and checkpoints.describe(self.start)["sha256"]
+            self._origins = (
+                record.get("started_from", []) if record or not self.start else _lineage(self.start)
             )
             if self.trained_s < self.budget_s:
                 self._loop(learner, record.get("log", []))
@@ -141,7 +141,7 @@ class TrainingRun:
         learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": state})
 
     def _loop(self, learner: Learner, log: list[Sequence[float]]) -> None:
-        head = _FINE_TUNING_FROM if self._origin else 0.0
+        head = _FINE_TUNING_FROM if self._origins else 0.0
         outcomes = learner.learn(lambda: head + (1 - head) * min(self.trained_s / self.budget_s, 1.0))
         next(outcomes)  # compiling and starting up are not training
         began = time.monotonic() - self.trained_s
@@ -186,10 +186,16 @@ class TrainingRun:
             "trained_s": self.trained_s,
             "budget_s": self.budget_s,
             "steps": self.steps,
-            "started_from": self._origin,
+            "started_from": self._origins,
             "log": log,
         }
         checkpoints.save(self.folder, self.kind, tensors, self._described(learner) | spent)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([LOG_COLUMNS, *log])
         write_text(self.folder / "log.csv", text.getvalue())
+
+
+def _lineage(folder: Path) -> list[dict[str, Any]]:
+    """The models that a model started from, itself last, each with the counted days that it saw."""
+    record = checkpoints.describe(folder)
+    return [*(record.get("started_from") or []), {key: record.get(key) for key in ("sha256", "site", "days")}]

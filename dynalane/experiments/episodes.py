@@ -71,6 +71,6 @@ def trained_on(name: str, scenario: Scenario) -> bool:
     """Whether the model ``name`` saw one of the scenario's counted days in training."""
     folder = model_folder(name)
     record = checkpoints.describe(folder) if folder else {}
-    return record.get("site") == scenario.site and bool(
-        {str(day) for day in scenario.days} & set(record.get("days", ()))
-    )
+    days = {str(day) for day in scenario.days}
+    trainings = [record, *(record.get("started_from") or [])]
+    return any(one.get("site") == scenario.site and days & set(one.get("days", ())) for one in trainings)

@@ -36,6 +36,8 @@ def find_faults(table: pd.DataFrame) -> pd.Series:
     for rows in table.groupby(keys, observed=True, dropna=False).indices.values():
         intervals = Intervals.of(table if len(rows) == len(table) else table.iloc[rows])
         reasons[rows] = _judge(intervals).ravel()[intervals.cells]
+    if "source" in table:  # a zero that STDiff inferred is a quiet five minutes, not a silent detector
+        reasons[(reasons > 2) & table["source"].isin(("inferred", "filled")).to_numpy()] = 0
     reasons[table["count"].fillna(0).to_numpy(np.int64) < 0] = 1
     reasons[table["count"].isna().to_numpy()] = 0
     names = pd.array([None, NEGATIVE, SPIKE, OUTAGE, STUCK], dtype="string")

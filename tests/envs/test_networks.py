@@ -167,6 +167,8 @@ def test_a_programme_in_an_additional_file_and_a_shorter_step_are_kept(tmp_path)
     )
     scenario = load_scenario(config)
     assert [phase.state for phase in scenario.network.signals[0].phases] == list(states)[::2]
+    run_episode(scenario, "native", sumo_args=sumo_logs.signal_log_arguments(tmp_path))
+    assert set(sumo_logs.signal_states(tmp_path)["c"]) == set(states)
     assert run_episode(scenario, "native", 1)["delay_s"] == pytest.approx(
         plain_delay(config, 1, tmp_path), rel=0.01
     )

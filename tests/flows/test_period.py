@@ -142,3 +142,11 @@ def test_real_outages_stored_as_zeros(real_data):
     usable, passed_over = day_demands(read_counts(real_data / "counts" / "saltlake_7241.csv.gz"), None, None)
     assert date(2023, 3, 12) in usable
     assert "2023-06-18 08:45" in passed_over[date(2023, 6, 18)]
+
+
+def test_zeros_that_were_inferred_are_no_outage():
+    table = steady("2024-05-13", 96)
+    silent = table["time"].between("2024-05-14 08:00", "2024-05-14 12:00")
+    table = table.assign(count=table["count"].mask(silent, 0))
+    assert faults.find_faults(table.assign(source="observed")).notna().sum() == 10
+    assert faults.find_faults(table.assign(source="inferred")).isna().all()

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import logging
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,14 +85,21 @@ def synthetic_traffic(draw: Draw, options: Options) -> Traffic:
 
 def counted_traffic(options: Options) -> Traffic:
     """The demand of one counted day, or of a random one among many. Refined days give a random sample."""
-    import pandas as pd
-
     from dynalane.flows.importers import read_counts
+
+    if not isinstance(options.counts, str | os.PathLike):
+        return _table_traffic(options.counts, options)
+    table = read_counts(Path(options.counts), options.reading)
+    try:
+        return _table_traffic(table, options)
+    except InputError as error:
+        raise InputError(f"{options.counts}: {error}") from None
+
+
+def _table_traffic(table: "pd.DataFrame", options: Options) -> Traffic:
     from dynalane.flows.period import day_demands, period_demand
     from dynalane.flows.table import select_site
 
-    counts = options.counts
-    table = counts if isinstance(counts, pd.DataFrame) else read_counts(Path(counts), options.reading)
     table = select_site(table, options.site)
     passed_over: dict[dt.date, str] = {}
     if options.days:

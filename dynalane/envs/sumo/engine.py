@@ -1,6 +1,7 @@
 """The SUMO engine: carries the rules' state to one simulation for each member, and measurements back."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,16 @@ _GUI = {
     "--window-size": "1000,900",
     "--gui-settings-file": str(VIEW_SETTINGS),
 }
+_EPISODES_OWN = ("--step-length", "--net-file", "--configuration-file", "--begin", "--end")
+_FILE_LISTS = ("--additional-files", "--route-files")
 _SHORT = {"-g": "--gui-settings-file", "-S": "--start", "-Q": "--quit-on-end", "-X": "--xml-validation"}
+_SHORT |= {
+    "-a": "--additional-files",
+    "--additional": "--additional-files",
+    "-r": "--route-files",
+    "-n": "--net-file",
+}
+_SHORT |= {"-c": "--configuration-file", "-b": "--begin", "-e": "--end"}
 
 
 class SumoEngine(Engine):
@@ -53,7 +63,7 @@ class SumoEngine(Engine):
         self.state, self.signals, self.gui, self.native = state, signals, gui, frozenset(native)
         self.members = len(state.junction) // signals
         self.hosts: dict[int, Host] = {}
-        self._arguments = _with_defaults(sumo_args, gui)
+        self._arguments = _checked(sumo_args)
         self._scratch: dict[int, Scratch] = {}
         self._changes = np.zeros((MAX_STEP_S * len(state.junction), 2), np.int64)
         self._aspects = np.zeros((len(self._changes), state.link.shape[1]), np.int8)
@@ -68,9 +78,12 @@ class SumoEngine(Engine):
     def load(self, member: int, episode: Episode) -> None:
         scratch = self._scratch[member] = self._scratch.get(member) or Scratch()
         log = scratch.path / "errors.log"
-        options = [*episode.sumo_options(scratch.path), *self._arguments]
-        for option, value in {"--seed": episode.seed, "--error-log": log}.items():
-            options += [] if option in map(_option_name, options) else [option, str(value)]
+        words = episode.sumo_options(scratch.path)
+        ours = dict(zip(words[::2], words[1::2], strict=True)) | {
+            "--seed": str(episode.seed),
+            "--error-log": str(log),
+        }
+        options = _merged(_DEFAULTS | _FIXED | (_GUI if self.gui else {}) | ours, self._arguments)
         if member not in self.hosts:
             self.hosts[member] = open_host(gui=self.gui, own_process=self.members > 1)
         for row in range(member * self.signals, (member + 1) * self.signals):
@@ -153,20 +166,26 @@ class SumoEngine(Engine):
             lane["occupied"], lane["committed"] = occupied, any(committed(*vehicle) for vehicle in before)
 
 
-def _option_name(argument: str) -> str:
-    name = argument.split("=")[0]
-    return _SHORT.get(name, name)
-
-
-def _with_defaults(sumo_args: Sequence[str], gui: bool) -> list[str]:
-    """The user's options and ours. SUMO refuses an option given twice, so theirs replace our defaults."""
+def _checked(sumo_args: Sequence[str]) -> list[str]:
+    """The user's options as separate words, with long names."""
     if isinstance(sumo_args, str):
         raise InputError('sumo_args is a list of words, such as ["--tripinfo-output", "trips.xml"].')
-    theirs = [str(argument) for argument in sumo_args]
-    given = set(map(_option_name, theirs))
-    if clash := given & {*_FIXED, "--step-length"}:
-        raise InputError(f"SUMO's {min(clash)} cannot be changed: the measures depend on it.")
-    ours = _DEFAULTS | _FIXED | (_GUI if gui else {})
+    split = (word.split("=", 1) if word.startswith("--") else [word] for word in map(str, sumo_args))
+    theirs = [_SHORT.get(word, word) for words in split for word in words]
+    changed = {option for option, value in pairwise([*theirs, ""]) if _FIXED.get(option, value) != value}
+    if clash := changed | set(theirs) & set(_EPISODES_OWN):
+        raise InputError(
+            f"SUMO's {min(clash)} cannot be given in sumo_args: the scenario or the measures set it."
+        )
+    return theirs
+
+
+def _merged(ours: dict[str, str], theirs: list[str]) -> list[str]:
+    """SUMO refuses an option given twice. So the user's replace ours, or join them if they are lists of files."""
+    words = [
+        f"{ours[before]},{word}" if before in _FILE_LISTS and before in ours else word
+        for before, word in pairwise(["", *theirs])
+    ]
     return [
-        word for option, value in ours.items() if option not in given for word in (option, value)
-    ] + theirs
+        word for option, value in ours.items() if option not in theirs for word in (option, value)
+    ] + words
