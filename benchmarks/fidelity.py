@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import spearmanr
 
 from dynalane.agents.rollout import play
@@ -164,6 +165,12 @@ def plot(table: pd.DataFrame, out: Path) -> None:
                 label=f"{'above' if above else 'up to'} 90% saturation",
             )
         axis.set(title=key, xlabel="SUMO", ylabel="fast engine")
+        for scale in (axis.xaxis, axis.yaxis):
+            scale.set(
+                major_locator=LogLocator(subs=(1, 2, 5)),
+                major_formatter="{x:g}",
+                minor_formatter=NullFormatter(),
+            )
     axes[0].legend()
     figure.savefig(out, dpi=100)
 

@@ -136,42 +136,48 @@ def share_lanes(roads: Roads, n: int) -> None:
 
 
 @kernel
+def _is_stray(roads: Roads, n: int, k: int, slot: int) -> bool:
+    """Whether a vehicle is before a gate that does not admit it."""
+    track, fleet = roads.track[n, k], roads.fleet[n]
+    return bool(fleet.position[slot] <= track.gate_m and not track.admits >> fleet.way[slot] & 1)
+
+
+@kernel
 def rejoin(roads: Roads, n: int) -> None:
-    """Move vehicles out of lanes that no longer admit them. The first that cannot is given room."""
+    """Move vehicles out of lanes that no longer admit them, wherever there is a gap."""
     site, fleet = roads.site[n], roads.fleet[n]
     site.merging = 0
-    for k in range(site.approaches):
-        roads.track[n, k].courtesy_m = 0
     for k in range(site.approaches):
         track = roads.track[n, k]
         place, track.strays = 0 if track.strays else track.count, 0
         while place < track.count:
             slot = roads.order[n, k, place]
-            if fleet.position[slot] <= track.gate_m and not track.admits >> fleet.way[slot] & 1:
+            if _is_stray(roads, n, k, slot):
                 to, site.merging = k + track.towards[fleet.way[slot]], 1
-                beside = roads.track[n, to]
                 if _change(roads, n, slot, to, place_of(roads, n, to, fleet.position[slot])):
-                    beside.strays = 1
+                    roads.track[n, to].strays = 1
                     continue
-                if not track.strays:
-                    back_m = fleet.position[slot] - roads.kind[n, fleet.heavy[slot]].length_m
-                    beside.courtesy_m, track.strays = max(beside.courtesy_m, back_m), 1
+                track.strays = 1
             place += 1
 
 
 @kernel
 def heed_merges(roads: Roads, n: int) -> None:
-    """Stop vehicles at a gate that does not admit them, and behind those to whom they give room."""
+    """Stop each stray at the gate, and have the next driver who can, in the lane that it needs, make room."""
     fleet = roads.fleet[n]
     for k in range(roads.site[n].approaches):
         track = roads.track[n, k]
-        for slot in roads.order[n, k, : track.count if track.strays or track.courtesy_m > 0 else 0]:
-            kind = roads.kind[n, fleet.heavy[slot]]
-            room_m = track.courtesy_m - kind.gap_m - 0.1
-            if fleet.position[slot] <= track.gate_m and not track.admits >> fleet.way[slot] & 1:
+        for slot in roads.order[n, k, : track.count * track.strays]:
+            if _is_stray(roads, n, k, slot):
                 fleet.obstacle[slot] = min(fleet.obstacle[slot], track.gate_m - 0.1)
-            elif (
-                room_m - fleet.position[slot]
-                >= braking_distance(fleet.speed[slot], kind.decel, kind.inverse_decel) - 0.05
-            ):
-                fleet.obstacle[slot] = min(fleet.obstacle[slot], room_m)
+                _make_room(roads, n, slot, k + track.towards[fleet.way[slot]])
+
+
+@kernel
+def _make_room(roads: Roads, n: int, slot: int, k: int) -> None:
+    fleet, gap_m = roads.fleet[n], roads.kind[n, 0].gap_m
+    for follower in roads.order[n, k, place_of(roads, n, k, fleet.position[slot]) : roads.track[n, k].count]:
+        slowest = fleet.speed[follower] - roads.kind[n, fleet.heavy[follower]].decel
+        if _gap(roads, n, follower, slot) >= 0 and _speed_behind(roads, n, follower, slot) >= slowest:
+            fleet.obstacle[follower] = min(fleet.obstacle[follower], fleet.reach[slot] - gap_m - 0.1)
+            return

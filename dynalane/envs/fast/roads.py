@@ -21,7 +21,7 @@ SHORTEST_SPACING_M = 4.0
 """The least room that ``Drivers`` lets a standing vehicle take."""
 
 TRACK = record(
-    f4="gate_m end_m speed courtesy_m",
+    f4="gate_m end_m speed",
     i4="count first",  # first: the slot of the front-most vehicle
     i1="side dynamic turns admits shared strays",  # turns, admits and shared are masks with a bit for each turn
     by_turn=(

@@ -7,6 +7,7 @@ import numpy as np
 from dynalane.compiled import entry, kernel
 from dynalane.envs.fast.krauss import FAR_M, look_ahead, move
 from dynalane.envs.fast.lane_choice import admit, change_for_speed, heed_merges, rejoin, share_lanes
+from dynalane.envs.fast.prefetch import prefetch
 from dynalane.envs.fast.roads import Roads
 from dynalane.envs.fast.stop_line import heed_line, pass_end, show_signals
 from dynalane.envs.fast.tracks import flagged, lowest_bit
@@ -34,7 +35,9 @@ def start(roads: Roads, n: int, seed: int) -> None:
 def advance(state: State, roads: Roads, actions: Any, out: Outcome, first: int, last: int) -> None:
     """Run one step of the members from ``first`` up to ``last``. Members share nothing."""
     for n in range(first, last):
-        for _ in range(begin_step(state, n, actions[n])):
+        for second in range(begin_step(state, n, actions[n])):
+            if n + 1 < last:
+                prefetch(state, roads, n + 1, second)
             tick(state, n)
             _drive(state, roads, n)
         _measure(state, roads, n)
