@@ -80,11 +80,11 @@ class IntersectionEnv(gym.Env[NDArray[np.float32], NDArray[np.int64]]):
         if self._over:
             raise gym.error.ResetNeeded("The episode is over: call reset().")
         out = self.world.step(action)
-        self._mask, self._over = out.mask[0], bool(self.world.over()[0])
+        self._mask, self._over = out.mask[0], self.world.is_over(0)
         info: dict[str, Any] = {"applied": out.applied[0], "action_mask": self._mask.copy()}
         if self._over:
             info["metrics"] = self.world.metrics(0)
-        return self._task.observations(out)[0], float(self._task.rewards(out)[0]), False, self._over, info
+        return self._task.observations(out)[0], self._task.rewards(out).item(0), False, self._over, info
 
     def action_masks(self) -> NDArray[np.bool_]:
         """What the next action may choose: one flag for each phase, then two for each dynamic lane."""

@@ -1,6 +1,7 @@
 """Many signals as a PettingZoo parallel environment."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ class NetworkEnv(ParallelEnv):  # type: ignore[misc]
         }  # spaces seed apart
         self.observation_spaces = {agent: task.observation_space for agent, task in tasks.items()}
         self.action_spaces = {agent: task.action_space for agent, task in tasks.items()}
-        self._cuts = np.cumsum([0, *self.world.shape.choices]).tolist()
+        self._parts = list(starmap(slice, pairwise(accumulate(self.world.shape.choices, initial=0))))
+        self._ids, self._idle = ids, [0] * len(self.world.shape.choices)
         self.agents: list[str] = []
         self._random = seeding.np_random()[0]
 
@@ -93,11 +95,8 @@ class NetworkEnv(ParallelEnv):  # type: ignore[misc]
             raise InputError(
                 f"step needs a running episode and an action for each of {', '.join(self._rows)}."
             )
-        chosen = np.zeros((self.world.rows, len(self._cuts) - 1), np.int64)
-        for agent, row in self._rows.items():
-            chosen[row] = actions[agent]
-        out = self.world.step(chosen)
-        infos, over = self._infos(out), bool(self.world.over()[0])
+        out = self.world.step([actions.get(signal, self._idle) for signal in self._ids])
+        infos, over = self._infos(out), self.world.is_over(0)
         if over:
             self.agents, metrics = [], self.world.metrics(0)
             for info in infos.values():
@@ -133,13 +132,10 @@ class NetworkEnv(ParallelEnv):  # type: ignore[misc]
     def _infos(self, out: Outcome) -> Infos:
         """Masks are a tuple with a part for each entry of the action, as ``MultiDiscrete.sample`` takes them."""
         flags = out.mask.view(np.int8)
-        masks = list(
-            zip(
-                *(flags[:, start:end] for start, end in zip(self._cuts, self._cuts[1:], strict=False)),
-                strict=True,
-            )
-        )
         return {
-            agent: {"action_mask": masks[row], "applied": out.applied[row]}
+            agent: {
+                "action_mask": tuple([flags[row, part] for part in self._parts]),
+                "applied": out.applied[row],
+            }
             for agent, row in self._rows.items()
         }

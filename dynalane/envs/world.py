@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dynalane.compiled import pinned
 from dynalane.envs.engine import Engine
 from dynalane.envs.episode import Episode
 from dynalane.envs.rules.state import Shape, State, allocate, initial_row
-from dynalane.envs.rules.step import Outcome, observe_all
+from dynalane.envs.rules.step import Outcome, in_range, observe_all
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.settings import Timing
 from dynalane.envs.spec import Spec
@@ -56,7 +58,8 @@ class World:
         self.rows = len(scenarios) * self.signals
         self.state = allocate(self.rows, self.shape)
         self.episodes: dict[int, Episode] = {}
-        self._choices = np.array(self.shape.choices, np.uint64)
+        self._action_shape, self._in_range = (self.rows, len(self.shape.choices)), pinned(in_range)
+        self._outcome = [(part.shape, part.dtype) for part in Outcome.empty(self.rows, self.shape)]
         self._elapsed_s, self._duration_s = (
             self.state.junction[n][:: self.signals] for n in ("elapsed_s", "duration_s")
         )
@@ -103,20 +106,24 @@ class World:
     def step(self, actions: ArrayLike) -> Outcome:
         """Take one action for each row. A member whose episode is over stands still."""
         chosen = np.array(actions, np.int64, order="C", ndmin=2)
-        if chosen.shape != (self.rows, len(self._choices)) or (chosen.view(np.uint64) >= self._choices).any():
+        if chosen.shape != self._action_shape or not self._in_range(chosen, self.shape.phases):
             raise InputError(
                 f"An action is a phase below {self.shape.phases}, then 0 or 1 for each of {self.shape.dynamic_lanes} "
                 f"dynamic lanes, for each of {self.rows} junctions; got {np.array2string(chosen, threshold=20)}."
             )
         if len(self.episodes) < len(self.scenarios):
             raise InputError("Call reset() before step().")
-        out = Outcome.empty(self.rows, self.shape)
+        out = Outcome._make(starmap(np.empty, self._outcome))
         self.engine.step(chosen, out)
         return out
 
     def over(self) -> NDArray[np.bool_]:
         """For each member, whether its episode has reached its end."""
         return self._elapsed_s >= self._duration_s  # type: ignore[no-any-return]
+
+    def is_over(self, member: int) -> bool:
+        """:meth:`over` for one member, at less cost."""
+        return bool(self._elapsed_s.item(member) >= self._duration_s.item(member))
 
     def rows_of(self, members: ArrayLike) -> NDArray[np.int64]:
         """The rows of some members."""

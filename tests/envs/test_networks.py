@@ -350,3 +350,9 @@ def test_real_networks(name, delay_s, real_data, tmp_path):
     config = real_data / "networks" / name / f"{name}.sumocfg"
     assert run_episode(load_scenario(config), "native", 1)["delay_s"] == pytest.approx(delay_s, rel=0.01)
     check_random_control(config, tmp_path, duration_s=900)
+
+
+def test_permitted_turns_do_not_lock_a_real_junction_for_good(real_data):
+    scenario = load_scenario(real_data / "networks/cologne3/cologne3.sumocfg", duration_s=1500)
+    result = run_episode(scenario, "actuated", 900)
+    assert result["unfinished"] < 100 and result["max_wait_s"] < 200

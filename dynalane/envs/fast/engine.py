@@ -1,6 +1,5 @@
 """The fast engine as Python sees it: loading episodes, and sharing a step among threads."""
 
-import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -24,6 +23,7 @@ from dynalane.flows.drivers import added_reaction_s
 from dynalane.sumo_networks.topology import Lane, Network
 
 _MEMBERS_PER_THREAD = 32  # with fewer, waking a thread costs more than it saves
+_SHARE = 16  # members that a thread takes at a time
 _MAX_COUNT = np.iinfo(np.uint16).max
 
 
@@ -36,8 +36,8 @@ class FastEngine(Engine):
         self._advance = pinned(advance)
         self._episodes: dict[int, JunctionEpisode] = {}
         threads = threads or min(numba.config.NUMBA_NUM_THREADS, members // _MEMBERS_PER_THREAD)
-        bounds = np.linspace(0, members, min(max(threads, 1), members) + 1).astype(int).tolist()
-        self._shares = list(itertools.pairwise(bounds))
+        self._helpers = min(max(threads, 1), members) - 1
+        self._share = min(_SHARE, members // (self._helpers + 1)) if self._helpers else members
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since threads do not survive a fork
 
     def load(self, member: int, episode: Episode) -> None:
@@ -67,14 +67,9 @@ class FastEngine(Engine):
         self._episodes[member] = episode
 
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
-        own, *others = self._shares
-        jobs = [
-            self._pool().submit(self._advance, self.state, self.roads, actions, out, *share)
-            for share in others
-        ]
-        try:
-            self._advance(self.state, self.roads, actions, out, *own)
-        finally:
+        work = self.state, self.roads, actions, out, np.zeros(2, np.int64), self._share
+        jobs = [self._pool().submit(self._advance, *work) for _ in range(self._helpers)]
+        if not self._advance(*work):
             for job in jobs:
                 job.result()
 
@@ -99,7 +94,7 @@ class FastEngine(Engine):
 
     def _pool(self) -> ThreadPoolExecutor:
         if os.getpid() not in self._pools:
-            self._pools[os.getpid()] = ThreadPoolExecutor(len(self._shares) - 1, "dynalane")
+            self._pools[os.getpid()] = ThreadPoolExecutor(self._helpers, "dynalane")
         return self._pools[os.getpid()]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from dynalane.compiled import entry, kernel
 from dynalane.envs.fast.krauss import FAR_M, look_ahead, move
 from dynalane.envs.fast.lane_choice import admit, change_for_speed, heed_merges, rejoin, share_lanes
-from dynalane.envs.fast.prefetch import prefetch
+from dynalane.envs.fast.processor import add_to, prefetch
 from dynalane.envs.fast.roads import Roads
 from dynalane.envs.fast.stop_line import heed_line, pass_end, show_signals
 from dynalane.envs.fast.tracks import flagged, lowest_bit
@@ -17,6 +17,8 @@ from dynalane.envs.rules.state import ARRIVALS, BACKLOG, CLEARING, MEASURES, OPE
 from dynalane.envs.rules.step import Outcome, begin_step, end_step, tick
 from dynalane.flows.arrivals import STREAMS, mix, start_stream
 from dynalane.sumo_networks.compass import LEFT, STRAIGHT
+
+_POLLS = 30_000
 
 
 @entry
@@ -32,16 +34,32 @@ def start(roads: Roads, n: int, seed: int) -> None:
 
 
 @entry
-def advance(state: State, roads: Roads, actions: Any, out: Outcome, first: int, last: int) -> None:
-    """Run one step of the members from ``first`` up to ``last``. Members share nothing."""
-    for n in range(first, last):
-        for second in range(begin_step(state, n, actions[n])):
-            if n + 1 < last:
-                prefetch(state, roads, n + 1, second)
-            tick(state, n)
-            _drive(state, roads, n)
-        _measure(state, roads, n)
-        end_step(state, n, out)
+def advance(state: State, roads: Roads, actions: Any, out: Outcome, counters: Any, share: int) -> bool:
+    """Run one step of members that no other thread has taken, ``share`` at a time. Members share nothing.
+
+    Args:
+        counters: Two zeros for each step: the members taken, and those finished.
+
+    Returns:
+        Whether all were finished within a moment more. That wait is quicker than sleeping and being woken.
+    """
+    members, first = len(roads.site), add_to(counters, 0, share)
+    while first < members:
+        last = min(first + share, members)
+        for n in range(first, last):
+            for second in range(begin_step(state, n, actions[n])):
+                if n + 1 < last:
+                    prefetch(state, roads, n + 1, second)
+                tick(state, n)
+                _drive(state, roads, n)
+            _measure(state, roads, n)
+            end_step(state, n, out)
+        add_to(counters, 1, last - first)
+        first = add_to(counters, 0, share)
+    for _ in range(_POLLS):  # noqa: SIM110 (Numba has no generators)
+        if add_to(counters, 1, 0) == members:
+            return True
+    return False
 
 
 @kernel

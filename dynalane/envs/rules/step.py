@@ -88,6 +88,16 @@ def end_step(state: State, j: int, out: Outcome) -> None:
 
 
 @entry
+def in_range(actions: Any, phases: int) -> bool:
+    """Whether every action is a phase below ``phases``, then only zeros and ones."""
+    valid = True
+    for j in range(len(actions)):
+        for part in range(actions.shape[1]):
+            valid &= 0 <= actions[j, part] < (2 if part else phases)
+    return valid
+
+
+@entry
 def observe_all(state: State, rows: Any, out: Outcome) -> None:
     """:func:`observe` for each of ``rows``."""
     for j in rows:

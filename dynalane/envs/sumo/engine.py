@@ -25,6 +25,7 @@ from dynalane.sumo_networks.topology import ASPECT_LETTERS
 _LETTERS = bytes.maketrans(bytes(range(len(ASPECT_LETTERS))), ASPECT_LETTERS.encode())
 _DEFAULTS = {
     "--no-step-log": "true",
+    "--duration-log.disable": "true",
     "--xml-validation": "never",
     "--xml-validation.routes": "never",
     "--collision.action": "warn",
@@ -37,6 +38,9 @@ _GUI = {
     "--window-size": "1000,900",
     "--gui-settings-file": str(VIEW_SETTINGS),
 }
+# A programme's order of phases may be what clears permitted turns out of the junction. In another order they can
+# block each other for good, so drivers edge past one who has stood inside the junction this long.
+_UNDER_CONTROL = {"--ignore-junction-blocker": "20"}
 _EPISODES_OWN = ("--step-length", "--net-file", "--configuration-file", "--begin", "--end")
 _FILE_LISTS = ("--additional-files", "--route-files")
 _SHORT = {"-g": "--gui-settings-file", "-S": "--start", "-Q": "--quit-on-end", "-X": "--xml-validation"}
@@ -70,7 +74,7 @@ class SumoEngine(Engine):
         self._stepped_s = state.junction["stepped_s"][::signals]
         self._sizes: dict[int, tuple[int, int]] = {}
         self._places: dict[int, NDArray[np.float64]] = {}
-        self._switch = state.lane[["mode", "stage"]]
+        self._modes, self._stages = state.lane["mode"], state.lane["stage"]
         self._tick_all, self._end_rows = pinned(tick_all), pinned(end_rows)
         self._shown: dict[int, bytes] = {}
         self._gated: dict[int, list[tuple[int, int]]] = {}
@@ -83,6 +87,8 @@ class SumoEngine(Engine):
             "--seed": str(episode.seed),
             "--error-log": str(log),
         }
+        if len(self.native) < self.signals:
+            ours |= _UNDER_CONTROL
         options = _merged(_DEFAULTS | _FIXED | (_GUI if self.gui else {}) | ours, self._arguments)
         if member not in self.hosts:
             self.hosts[member] = open_host(gui=self.gui, own_process=self.members > 1)
@@ -154,10 +160,13 @@ class SumoEngine(Engine):
                 self._shown[row] = shown
                 states.append((s, shown.translate(_LETTERS).decode()))
             # Gates change only in the first of the seconds that are ticked together, so the state has them.
-            if lanes and (now := self._switch[row, :lanes].tolist()) != (before := self._gated.get(row)):
+            if lanes and (now := self._lanes(row)[:lanes]) != (before := self._gated.get(row)):
                 self._gated[row] = now
                 gates += [(s, d, *lane) for d, lane in enumerate(now) if not before or lane != before[d]]
         return orders
+
+    def _lanes(self, row: int) -> list[tuple[int, int]]:
+        return list(zip(self._modes[row].tolist(), self._stages[row].tolist(), strict=True))
 
     def _take(self, member: int, reports: list[Report]) -> None:
         committed = is_committed.py_func  # type: ignore[attr-defined]

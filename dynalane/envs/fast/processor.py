@@ -1,4 +1,4 @@
-"""Asking the processor for the next member's memory while it works on this one.
+"""Two processor instructions that Numba lacks: an atomic addition, and a request for memory ahead of its use.
 
 A batch is far larger than the cache, and a member's data is many short runs that hardware cannot foresee.
 """
@@ -27,7 +27,22 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
     return types.void(types.int64), generate
 
 
+def _add(typing_context: Any, address: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
+        return builder.atomic_rmw("add", pointer, arguments[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), generate
+
+
 _fetch: Any = intrinsic(_prefetch)
+_atomic_add: Any = intrinsic(_add)
+
+
+@kernel
+def add_to(counters: Any, which: int, amount: int) -> Any:
+    """Add to one of the 64-bit ``counters`` that threads share, and return what it held before."""
+    return _atomic_add(counters.ctypes.data + 8 * which, amount)
 
 
 @kernel
