@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/dynalane demo
 
 test: setup
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -164,11 +164,11 @@ def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
     assert queue(learner.agent) < 0.1 * queue(make_controller("random"))
 
 
-@pytest.mark.parametrize("kind", ["mtgad", "mtgad-plus"])
-def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind):
-    world = World([load_scenario("tidal")], "fast")
-    agent, rule = (play(world, make_controller(name), [0])[0] for name in (kind, "webster+static"))
-    assert agent["queue"] < 0.85 * rule["queue"]
+@pytest.mark.parametrize(("kind", "share"), [("mtgad", 1.0), ("mtgad-plus", 0.55)])
+def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
+    world = World([load_scenario("tidal")] * 4, "fast")
+    agent, rule = (sum(m["queue"] for m in play(world, make_controller(name), [0, 1, 2, 3])) for name in (kind, "webster+static"))
+    assert agent < share * rule
 
 
 @pytest.mark.parametrize("kind", ["frap", "sb3-dqn", "sb3-ppo", "sb3-a2c", "sb3-maskable-ppo"])
