@@ -167,7 +167,10 @@ def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
 @pytest.mark.parametrize(("kind", "share"), [("mtgad", 1.0), ("mtgad-plus", 0.55)])
 def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
     world = World([load_scenario("tidal")] * 4, "fast")
-    agent, rule = (sum(m["queue"] for m in play(world, make_controller(name), [0, 1, 2, 3])) for name in (kind, "webster+static"))
+    agent, rule = (
+        sum(m["queue"] for m in play(world, make_controller(name), [0, 1, 2, 3]))
+        for name in (kind, "webster+static")
+    )
     assert agent < share * rule
 
 
@@ -204,3 +207,12 @@ def test_a_model_is_never_overwritten_mixed_up_or_loaded_damaged(tmp_path):
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):
         make_controller(str(tmp_path))
+
+
+def test_the_shipped_agent_leaves_lanes_alone_when_switching_cannot_help():
+    scenarios = [
+        load_scenario("balanced", end="01:00"),
+        load_scenario("day", start="11:00", end="12:00", lanes="L D S S R"),
+    ]
+    runs = play(World(scenarios, "fast"), make_controller("mtgad-plus"), [0, 0])
+    assert max(run["lane_switches"] for run in runs) <= 1

@@ -16,6 +16,9 @@ from dynalane.agents.trained import load_model
 from dynalane.envs.spec import Spec
 
 _MOST_STICKY = 2.5
+# A lane branch that was trained on lasting decisions is asked every minute in use, so its noise gets many chances
+# to flap a lane. The other mode must win by this much.
+_SWITCH_MARGIN = 0.13
 
 
 class MtGad:
@@ -28,6 +31,7 @@ class MtGad:
 
     def __init__(self, settings: MtGadSettings) -> None:
         self.settings, self.network, self.least_width = settings, MtGadNetwork(settings), 1
+        self.switch_margin = _SWITCH_MARGIN * (settings.lane_commit_s > settings.lane_every_s)
 
     @classmethod
     def load(cls, folder: Path) -> "MtGad":
@@ -96,10 +100,10 @@ class MtGad:
     def choose_modes(self, lanes: BranchInput | None) -> Tensor:
         """The best allowed modes if a lane decision is due, and otherwise the present ones."""
         if lanes and self.lanes_due:
-            return _greedy(self.network.lanes, lanes)
+            return _greedy(self.network.lanes, lanes, self.switch_margin * lanes.actions[..., 0])
         return torch.as_tensor(self._seen.target_mode).long()
 
 
-def _greedy(branch: Branch, given: BranchInput, bonus: Tensor | float = 0.0) -> Tensor:
+def _greedy(branch: Branch, given: BranchInput, bonus: Tensor) -> Tensor:
     q: Tensor = branch(given) + bonus
     return q.masked_fill(~given.allowed, -torch.inf).argmax(-1)

@@ -35,6 +35,7 @@ class MtGadLearner(QLearner):
 
     def __init__(self, settings: MtGadSettings, run: TrainingRun) -> None:
         self.agent = MtGad(settings)
+        self.agent.switch_margin = 0.0
         super().__init__(settings, run, self.agent.network)
         self.agent.least_width = merged_width(
             s for network in run.scenario.networks() for s in network.signals
