@@ -30,9 +30,7 @@ def film(
 
 def as_gif(frames: Sequence[Image.Image], frame_ms: int = 130) -> bytes:
     """The frames as a looping GIF. They share one palette, so that only what moves is stored."""
-    palette = Image.fromarray(np.vstack([frames[0], frames[len(frames) // 4], frames[-1]])).quantize(
-        96, Image.Quantize.FASTOCTREE
-    )
+    palette = Image.fromarray(np.vstack(frames[::7])).quantize(160, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     data = io.BytesIO()
     first.save(data, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0)

@@ -22,11 +22,8 @@ class Estimate(NamedTuple):
         half = float(stdtrit(n - 1, 0.975) * sample.std(ddof=1) / n**0.5) if n > 1 else np.nan
         return cls(mean, mean - half, mean + half)
 
-    def times(self, factor: float) -> "Estimate":
-        """In another unit."""
-        return Estimate(*(value * factor for value in self))
-
     def text(self, form: str) -> str:
         """As ``mean (low to high)``, each in the format ``form``."""
+        form = form.replace(".", "z.")  # no negative zero
         interval = "" if np.isnan(self.low) else f" ({self.low:{form}} to {self.high:{form}})"
         return f"{self.mean:{form}}{interval}"

@@ -1,0 +1,64 @@
+"""The manual's examples run, its commands parse, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from dynalane.envs.scenarios.load import load_scenario
+from dynalane.experiments.cli import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [
+        pytest.param(code, id=f"{page.stem}-{n}")
+        for page in PAGES
+        for n, code in enumerate(pattern.findall(page.read_text()))
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code, names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_scenario_files_load(text, tmp_path):
+    (tmp_path / "example.toml").write_text(text)
+    assert load_scenario(tmp_path / "example.toml").episode(0).demand.total > 0
+
+
+@pytest.mark.parametrize("script", blocks("(?:sh|bash)"))
+def test_commands_and_their_options_exist(script):
+    for line in script.replace("\\\n", " ").splitlines():
+        words, command = shlex.split(line, comments=True), cli
+        if words[:1] != ["dynalane"]:
+            continue
+        while isinstance(command, click.Group):
+            words = words[1:]
+            command = command.get_command(None, words[0])
+        known = {
+            name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)
+        }
+        assert {word.split("=")[0] for word in words if re.match(r"--\S+$", word)} <= known
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            }
