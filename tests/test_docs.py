@@ -26,6 +26,9 @@ def blocks(language):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "city.csv").write_text(
+        "site,time,NBL,NBT\n7,14/05/2024 07:00,10,90\n7,14/05/2024 08:00,12,80\n"
+    )
     names = {}
     exec(code, names)
     assert len(names) > 1

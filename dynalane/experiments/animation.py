@@ -30,7 +30,9 @@ def film(
 
 def as_gif(frames: Sequence[Image.Image], frame_ms: int = 130) -> bytes:
     """The frames as a looping GIF. They share one palette, so that only what moves is stored."""
-    palette = Image.fromarray(np.vstack(frames[::7])).quantize(160, Image.Quantize.FASTOCTREE)
+    palette = Image.fromarray(np.vstack([np.asarray(frame) for frame in frames[::7]])).quantize(
+        160, Image.Quantize.FASTOCTREE
+    )
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     data = io.BytesIO()
     first.save(data, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0)

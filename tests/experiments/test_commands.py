@@ -11,20 +11,29 @@ from dynalane.errors import InputError
 from dynalane.files import atomic, claim
 
 COUNTS = "time,NBL,NBT,SBT,EBL,WBT\n" + "".join(
-    f"2024-05-0{day} {hour:02}:00,{'' if (day, hour) == (2, 8) else 100},200,300,50,70\n" for day in (1, 2, 3, 4) for hour in range(24)
+    f"2024-05-0{day} {hour:02}:00,{'' if (day, hour) == (2, 8) else 100},200,300,50,70\n"
+    for day in (1, 2, 3, 4)
+    for hour in range(24)
 )
 
 
 def test_json_is_the_only_output_even_when_sumo_talks(dynalane_cli):
-    result = json.loads(dynalane_cli("run", "tidal", "--to", "00:03", "--controller", "actuated", "--sumo-args=--verbose", "--json").stdout)
+    result = json.loads(
+        dynalane_cli(
+            "run", "tidal", "--to", "00:03", "--controller", "actuated", "--sumo-args=--verbose", "--json"
+        ).stdout
+    )
     assert result["demand"] == result["arrived"] + result["unfinished"] == 200
     assert (result["engine"], result["seed"], result["versions"]["sumo"]) == ("sumo", 0, "1.28.0")
     assert result["controller"].startswith("actuated(range_m=") and result["scenario"]["synthetic"]
 
 
 def test_a_rule_run_never_imports_torch():
-    script = "import sys; from dynalane.experiments.cli import cli; cli(['run', 'tidal', '--to', '00:02'], standalone_mode=False)"
-    done = subprocess.run([sys.executable, "-c", f"{script}; print('torch' in sys.modules)"], capture_output=True, text=True)
+    script = "import sys; from dynalane.experiments.cli import cli; "
+    script += "cli(['run', 'tidal', '--to', '00:02'], standalone_mode=False)"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}; print('torch' in sys.modules)"], capture_output=True, text=True
+    )
     assert "delay_s" in done.stdout and done.stdout.endswith("False\n")
 
 
@@ -57,11 +66,18 @@ def test_training_on_counts_survives_a_kill_and_remembers_its_days(dynalane_cli,
         assert b"Traceback" not in process.stderr.read() and process.wait() != 0
     assert b"Using 2 days; passing over 1" in said
     stopped = checkpoints.describe(model)
-    resumed = json.loads(dynalane_cli(*train, "--resume", "--budget", f"{stopped['trained_s'] + 1}s", "--json").stdout)
+    resumed = json.loads(
+        dynalane_cli(*train, "--resume", "--budget", f"{stopped['trained_s'] + 1}s", "--json").stdout
+    )
     assert resumed["steps"] > stopped["steps"] > 0 and resumed["days_passed_over"] == 1
     for day, seen in (("2024-05-03", True), ("2024-05-04", False)):
-        done = dynalane_cli("run", "day", *counts, "--day", day, "--to", "00:05", "--controller", model, "--json")
-        assert json.loads(done.stdout)["trained_on_this_day"] is seen and ("trained on this day" in done.stderr) is seen
+        done = dynalane_cli(
+            "run", "day", *counts, "--day", day, "--to", "00:05", "--controller", model, "--json"
+        )
+        assert (
+            json.loads(done.stdout)["trained_on_this_day"] is seen
+            and ("trained on this day" in done.stderr) is seen
+        )
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

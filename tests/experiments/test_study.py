@@ -26,7 +26,9 @@ def write_counts(path, rates_at, days=(6,), quarters=range(28, 34)):
         for side in "NESW"
         for turn, rate in zip(("left", "straight", "right"), rates_at(quarter, side), strict=True)
     ]
-    pd.DataFrame(rows, columns=["site", "time", "minutes", "approach", "turn", "count"]).to_csv(path, index=False)
+    pd.DataFrame(rows, columns=["site", "time", "minutes", "approach", "turn", "count"]).to_csv(
+        path, index=False
+    )
     return path
 
 
@@ -49,8 +51,15 @@ class Tags(HTMLParser):
 
 def test_a_tide_pays_on_its_own_axis_and_names_stay_text(dynalane_cli, tmp_path):
     counts = write_counts(tmp_path / "counts.csv", tide_on_one_axis, days=(6, 7, 8))
-    study = json.loads(dynalane_cli("study", counts, "--out", tmp_path / "out", "--seeds", 3, "--json").stdout)
-    assert {v["approach"]: v["worth_it"] for v in study["verdicts"]} == {"N": True, "E": False, "S": True, "W": False}
+    study = json.loads(
+        dynalane_cli("study", counts, "--out", tmp_path / "out", "--seeds", 3, "--json").stdout
+    )
+    assert {v["approach"]: v["worth_it"] for v in study["verdicts"]} == {
+        "N": True,
+        "E": False,
+        "S": True,
+        "W": False,
+    }
     north = [(row["from"], row["to"], row["mode"]) for row in study["timetable"] if row["approach"] == "N"]
     assert north == [("07:00", "07:45", "left"), ("07:45", "08:30", "straight")]
     assert len(study["check_days"]) == 2 and study["day"] not in study["check_days"]
@@ -60,7 +69,11 @@ def test_a_tide_pays_on_its_own_axis_and_names_stay_text(dynalane_cli, tmp_path)
     assert NAME in page.text and page.text.index("lanes are assumed") < page.text.index("Verdict")
     assert all(tag != "script" and more.get("src", "data:").startswith("data:") for tag, more in page.tags)
     assert pd.read_csv(tmp_path / "out/verdicts.csv")["site"][0] == f"counts.csv, site {NAME}"
-    done = subprocess.run([binary("sumo"), "-c", "peak-1.sumocfg", "--end", "200"], cwd=tmp_path / "out/sumo", capture_output=True)
+    done = subprocess.run(
+        [binary("sumo"), "-c", "peak-1.sumocfg", "--end", "200"],
+        cwd=tmp_path / "out/sumo",
+        capture_output=True,
+    )
     assert (done.returncode, done.stderr) == (0, b"")
     assert "already exists" in dynalane_cli("study", counts, "--out", tmp_path / "out", ok=False).stderr
 
@@ -76,8 +89,15 @@ def test_the_demos_coarse_counts_with_a_gap_pass_through_stdiff():
     site = counted_site("demo", counts, None, Options(), {})
     (demand,) = site.periods
     assert (demand.clock_s, demand.duration_s, set(np.diff(demand.edges_s))) == (6 * 3600, 14 * 3600, {300})
-    hourly, observed = demand.counts.reshape(14, 12, 12, 2).sum((1, 3)).ravel(), counts["count"].notna().to_numpy()
-    assert (hourly[observed] == counts["count"][observed]).all() and hourly[~observed].min() > 0 and site.problems
+    hourly, observed = (
+        demand.counts.reshape(14, 12, 12, 2).sum((1, 3)).ravel(),
+        counts["count"].notna().to_numpy(),
+    )
+    assert (
+        (hourly[observed] == counts["count"][observed]).all()
+        and hourly[~observed].min() > 0
+        and site.problems
+    )
 
 
 def test_a_survey_of_two_peaks_is_studied_as_two_periods(tmp_path):
