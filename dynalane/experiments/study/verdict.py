@@ -80,7 +80,7 @@ class Findings:
             ("straight traffic", "left turns")[self.found.timetable[0, lane]],
         )
         if not switches(self.found.timetable)[lane]:
-            words = f"Keep this lane for {fixed} at all times. No timetable that was tried did better by switching it."
+            words = f"Use this lane for {fixed} at all times. No timetable that was tried did better by switching it."
             return Verdict(side, title, False, words, Estimate(0, 0, 0), Estimate(0, 0, 0))
         saved_s, saved_h, share = self.saving(TIMETABLE, left_out(side))
         figures = f"{saved_s.text('.1f')} s for each vehicle through the junction, "
