@@ -22,7 +22,7 @@ from dynalane.sumo_networks.programme import write_programmes
 
 def scenario_files(flows: Path) -> dict[str, Path]:
     """The files that go with a flow file, by SUMO's option for each; the configuration's is ``config``."""
-    stem = flows.name.removesuffix(".xml").removesuffix(".rou").replace(",", "_")  # SUMO splits at commas
+    stem = flows.name.removesuffix(".xml").removesuffix(".rou")
     endings = {"net-file": ".net.xml", "gui-settings-file": ".view.xml", "config": ".sumocfg"}
     return {"route-files": flows} | {
         option: flows.with_name(stem + ending) for option, ending in endings.items()

@@ -69,13 +69,14 @@ def test_plain_sumo_runs_a_flow_file_without_a_warning(dynalane_cli, tmp_path):
     counts.write_text(
         "time,NBL,NBT,NBR,SBT,EBT,WB_L\n2024-05-01 07:00,20,60,5,50,40,9\n2024-05-01 07:15,30,70,0,40,45,11\n"
     )
-    flows = tmp_path / "Straße, neu" / "a, b.rou.xml"
+    flows = tmp_path / "Straße, neu" / "a b.rou.xml"
     dynalane_cli("flows", counts, "--out", flows, "--seed", 4)
     vehicles = [
         (v.get("route"), int(v.get("depart")) // 900) for v in ET.parse(flows).getroot().iter("vehicle")
     ]
     assert (len(vehicles), vehicles.count(("S_left", 0)), vehicles.count(("E_left", 1))) == (380, 20, 11)
-    command = [binary("sumo"), "-c", "a_ b.sumocfg", "--no-step-log", "--duration-log.statistics"]
+    command = [binary("sumo"), "-c", "a b.sumocfg", "--no-step-log", "--duration-log.statistics"]
     done = subprocess.run(command, cwd=flows.parent, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "") and "Inserted: 380" in done.stdout
+    assert "comma" in dynalane_cli("flows", counts, "--out", tmp_path / "a,b.rou.xml", ok=False).stderr
     assert "already exists" in dynalane_cli("flows", counts, "--out", flows, ok=False).stderr

@@ -91,7 +91,10 @@ class SumoEngine(Engine):
             ours |= _UNDER_CONTROL
         options = _merged(_DEFAULTS | _FIXED | (_GUI if self.gui else {}) | ours, self._arguments)
         if member not in self.hosts:
-            self.hosts[member] = open_host(gui=self.gui, own_process=self.members > 1)
+            # On some maps SUMO's course depends on where its objects lie in memory. To repeat plain SUMO,
+            # a native run starts in a fresh process, as that does.
+            fresh = self.members > 1 or len(self.native) == self.signals
+            self.hosts[member] = open_host(gui=self.gui, own_process=fresh)
         for row in range(member * self.signals, (member + 1) * self.signals):
             self._sizes[row] = self.state.junction[row][["links", "dynamic_lanes"]].item()
             self._shown.pop(row, None)

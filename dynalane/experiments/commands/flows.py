@@ -26,6 +26,8 @@ def command(source: str, out: Path, settings: dict[str, Any], seed: int, force: 
     from dynalane.experiments.export import export_episode, scenario_files
     from dynalane.flows.synthetic import PATTERNS
 
+    if "," in out.name:
+        raise InputError(f"SUMO cannot load a file with a comma in its name. Choose another than {out.name}.")
     files = scenario_files(out)
     refuse_overwrite(*files.values(), force=force)
     if source in PATTERNS or source.lower().endswith(".toml"):

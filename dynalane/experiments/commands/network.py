@@ -68,7 +68,11 @@ def add_dynamic_lanes(
 
     files = SumoFiles.read(scenario, routes)
     lists = {"net-file": (files.net,), "route-files": files.routes, "additional-files": files.additional}
-    copies = {path: out / path.name.removesuffix(".gz") for paths in lists.values() for path in paths}
+    copies = {
+        path: out / path.name.removesuffix(".gz").replace(",", "_")
+        for paths in lists.values()
+        for path in paths
+    }
     config = out / f"{scenario.name.split('.')[0]}.sumocfg"
     outputs = {path.resolve() for path in (config, *copies.values())}
     if outputs & {path.resolve() for path in files.inputs} or len(outputs) <= len(copies):
