@@ -12,7 +12,7 @@ synthetic)
         $(each scenario tidal tidal-medium surge inner day@07:00-09:00 day@16:30-18:30 balanced tidal-light) ;;
 tidal)
     dynalane bench --out "$out/$part" $rules --scenario tidal \
-        $(each controller webster+static webster+schedule actuated+schedule max-pressure+schedule mtgad mtgad-plus) ;;
+        $(each controller webster+static mtgad mtgad-plus) ;;
 loss)
     dynalane bench --out "$out/$part" --scenario tidal --saturation-loss 0.23 $(each controller advanced-mp+schedule mtgad-plus)
     dynalane bench --out "$out/$part-fixed" --scenario tidal --lanes "L S S R" --controller advanced-mp --controller mtgad-plus ;;
