@@ -356,3 +356,32 @@ def test_permitted_turns_do_not_lock_a_real_junction_for_good(real_data):
     scenario = load_scenario(real_data / "networks/cologne3/cologne3.sumocfg", duration_s=1500)
     result = run_episode(scenario, "actuated", 900)
     assert result["unfinished"] < 100 and result["max_wait_s"] < 200
+
+
+def test_joined_signals_are_one_junction(tmp_path):
+    grid = [
+        "--grid",
+        "--grid.x-number",
+        "2",
+        "--grid.y-number",
+        "1",
+        "--grid.length",
+        "25",
+        "--grid.attach-length",
+        "200",
+    ]
+    signals = ["--tls.set", "A0,B0", "--tls.join", "--tls.join-dist", "40", "--no-turnarounds"]
+    subprocess.run(
+        [binary("netgenerate"), *grid, *signals, "-o", tmp_path / "j.net.xml"],
+        check=True,
+        capture_output=True,
+    )
+    ways = [("left0A0", "B0right0"), ("top0A0", "B0bottom1"), ("bottom1B0", "A0left0")]
+    flows = "".join(f'<flow id="{a}" from="{a}" to="{b}" end="500" period="15"/>' for a, b in ways)
+    (tmp_path / "j.rou.xml").write_text(f"<routes>{flows}</routes>")
+    settings = {"routes": tmp_path / "j.rou.xml", "duration_s": 900}
+    scenario = load_scenario(tmp_path / "j.net.xml", **settings)
+    (signal,) = scenario.network.signals
+    assert len(signal.movements) == 24
+    assert check_random_control(tmp_path / "j.net.xml", tmp_path, **settings)["collisions"] == 0
+    assert run_episode(scenario, "advanced-mp")["arrived"] == 102
