@@ -30,7 +30,6 @@ class Layout(NamedTuple):
     lane_groups: (
         Floats  # [dynamic lane, mode, 4, merged]: the mode's movement, the other, the opposite, the rest
     )
-    has_lane: Floats  # [dynamic lane]
     crosses: Floats  # [dynamic lane]
 
 
@@ -85,7 +84,6 @@ def _layout(signal: Signal, shape: Shape, width: int) -> Layout:
         leads @ fixed,
         *phases,
         groups,
-        np.arange(shape.dynamic_lanes) < count,
         crosses,
     )
     return Layout(*(np.asarray(part, np.float32) for part in parts))

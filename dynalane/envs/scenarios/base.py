@@ -40,6 +40,11 @@ class Scenario(abc.ABC):
     def episode(self, seed: int) -> Episode:
         """The episode of ``seed``."""
 
+    def _basics(self, network: Network, seed: int, duration_s: int) -> dict[str, Any]:
+        """The fields that every kind of episode has."""
+        own = {"timing": self.timing, "saturation_loss": self.options.saturation_loss or 0.0}
+        return {"network": network, "seed": seed, "duration_s": duration_s, **own}
+
     def files_read(self) -> list[Path]:
         """The user's files that the scenario depends on."""
         return [

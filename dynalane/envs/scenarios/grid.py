@@ -90,13 +90,8 @@ class GridScenario(Scenario):
             )
             return ["--net-file", str(self.network.path), "--route-files", str(folder / "flows.rou.xml")]
 
-        loss = self.options.saturation_loss or 0.0
         return RoutedEpisode(
-            network=self.network,
-            seed=seed,
-            duration_s=duration_s,
-            timing=self.timing,
-            saturation_loss=loss,
+            **self._basics(self.network, seed, duration_s),
             inputs=inputs,
             flows=lambda signal: planned()[signal],
         )

@@ -42,13 +42,6 @@ class JunctionScenario(Scenario):
     def episode(self, seed: int) -> JunctionEpisode:
         random = np.random.default_rng(seed)
         demand, expected = self.traffic(random)
-        return JunctionEpisode(
-            network=self._networks[random.integers(len(self._networks))],
-            seed=seed,
-            duration_s=int(self.options.duration_s or demand.duration_s),
-            timing=self.timing,
-            saturation_loss=self.options.saturation_loss or 0.0,
-            demand=demand,
-            expected=expected,
-            drivers=self.drivers,
-        )
+        network = self._networks[random.integers(len(self._networks))]
+        basics = self._basics(network, seed, int(self.options.duration_s or demand.duration_s))
+        return JunctionEpisode(**basics, demand=demand, expected=expected, drivers=self.drivers)

@@ -131,13 +131,8 @@ class NetworkScenario(Scenario):
                 functools.partial(self._own_inputs, self.begin_s + offset_s, duration_s),
                 functools.partial(self._own_flows, offset_s),
             )
-        loss = self.options.saturation_loss or 0.0
         return RoutedEpisode(
-            network=self.network,
-            seed=seed,
-            duration_s=duration_s,
-            timing=self.timing,
-            saturation_loss=loss,
+            **self._basics(self.network, seed, duration_s),
             inputs=inputs,
             flows=flows,
         )
