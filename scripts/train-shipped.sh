@@ -3,7 +3,7 @@
 set -eu
 out=${1:-runs/shipped}
 dynalane train mtgad --scenario random --budget 5min --seed 0 --out "$out/mtgad"
-dynalane train mtgad-plus --scenario random --budget 7min --seed 0 --out "$out/mtgad-plus"
+dynalane train mtgad-plus --scenario random --budget 8min --seed 0 --out "$out/mtgad-plus"
 for agent in mtgad mtgad-plus; do
     target=$(dirname "$0")/../dynalane/agents/weights/$agent
     rm -rf "$target"

@@ -40,14 +40,9 @@ class QLearner(Learner):
         """The terms of one gradient step; none while the memory is too short."""
 
     def learn(self, progress: Progress) -> Iterator[Rewards]:
-        world, self.target = self.world, copy.deepcopy(self.network).requires_grad_(False)
+        self.target = copy.deepcopy(self.network).requires_grad_(False)
         while True:
-            world.reset(self.run.next_seeds(world))
-            # Half the episodes start with all lanes straight, as they do in use; the rest start in any assignment.
-            left_share = (2 * torch.rand(world.rows, 1) - 1).clamp(min=0)
-            yield from self.episode(
-                world.start_in(torch.rand(world.rows, world.shape.dynamic_lanes) < left_share), progress
-            )
+            yield from self.episode(self.run.start_episodes(self.world), progress)
 
     def train(self, done: float) -> None:
         """Take the gradient steps that one step of the environments earns. The rate falls towards the end."""
@@ -57,9 +52,7 @@ class QLearner(Learner):
         while self._owed >= 1:
             self._owed, self.updates = self._owed - 1, self.updates + 1
             if losses := list(self.losses()):
-                self.optimizer.zero_grad()
-                torch.stack(losses).sum().backward()
-                self.optimizer.step()
+                self.descend(torch.stack(losses).sum())
             if self.updates % _TARGET_EVERY == 0:
                 with torch.no_grad():
                     for slow, quick in zip(self.target.parameters(), self.network.parameters(), strict=True):

@@ -1,5 +1,6 @@
 """From a name to a controller or a learner. Torch is imported only for those that need it."""
 
+import functools
 import hashlib
 import importlib
 import importlib.util
@@ -106,22 +107,34 @@ def _source_file(source: str) -> Path:
     return Path(found.origin)
 
 
-def learner_factory(agent: str, changes: Mapping[str, Any]) -> "Callable[[TrainingRun], Learner]":
-    """How to build ``agent``'s learner, with some of its settings changed."""
+def learner_factory(
+    agent: str, changes: Mapping[str, Any], like: Path | None = None
+) -> "Callable[[TrainingRun], Learner]":
+    """How to build ``agent``'s learner, with some of its settings changed.
+
+    Args:
+        like: A model that training goes on from. Its settings stand in for today's defaults.
+    """
     if agent not in AGENTS:
         raise InputError(f"There is no agent {agent!r}; there are {', '.join(AGENTS)}.")
-    preset = AGENTS[agent]
+    preset, record = AGENTS[agent], checkpoints.describe(like) if like else {}
+    base = record.get("settings", {}) if record.get("kind") == agent else msgspec.to_builtins(preset)
     try:
-        settings: Any = msgspec.convert(msgspec.to_builtins(preset) | dict(changes), type(preset))
+        settings: Any = msgspec.convert(base | dict(changes), type(preset))
     except msgspec.ValidationError as error:
         raise InputError(
             f"{error}. The settings of {agent} are {', '.join(preset.__struct_fields__)}."
         ) from None
     if agent in SB3_PRESETS:
-        learner = _sb3().Sb3Learner
-    else:
-        from dynalane.agents.mtgad.learner import MtGadLearner as learner
-    return lambda run: learner(settings, run)
+        return functools.partial(_sb3().Sb3Learner, settings)
+    settings.refuse_unused(set(changes))
+    if settings.policy_gradient:
+        from dynalane.agents.mtgad.policy_learner import PolicyLearner
+
+        return functools.partial(PolicyLearner, settings)
+    from dynalane.agents.mtgad.learner import MtGadLearner
+
+    return functools.partial(MtGadLearner, settings)
 
 
 def _sb3() -> Any:

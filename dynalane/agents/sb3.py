@@ -118,7 +118,10 @@ class Sb3Learner(Learner):
             options |= (
                 {}
                 if settings.algorithm == "a2c"
-                else {"batch_size": settings.batch, "n_epochs": settings.epochs}
+                else {
+                    "batch_size": min(settings.batch, settings.steps * members),
+                    "n_epochs": settings.epochs,
+                }
             )
         scaled = envs if dqn else VecNormalize(envs, norm_obs=False, gamma=settings.gamma)
         self.model = _ALGORITHMS[settings.algorithm](

@@ -60,8 +60,12 @@ class Sb3Settings(Settings, frozen=True, kw_only=True):
 
 
 SB3_PRESETS = {
-    "sb3-dqn": Sb3Settings(algorithm="dqn", steps=3, batch=256, gamma=0.9),
-    "sb3-ppo": Sb3Settings(algorithm="ppo"),
-    "sb3-a2c": Sb3Settings(algorithm="a2c", steps=8, learning_rate=7e-4),
-    "sb3-maskable-ppo": Sb3Settings(algorithm="maskable-ppo"),
+    "sb3-dqn": Sb3Settings(algorithm="dqn", envs=128, steps=6, batch=256, gamma=0.97, learning_rate=5e-4),
+    "sb3-ppo": Sb3Settings(
+        algorithm="ppo", envs=256, steps=32, batch=1024, epochs=1, gamma=0.98, learning_rate=2e-3, entropy=0.0
+    ),
+    "sb3-a2c": Sb3Settings(algorithm="a2c", envs=128, steps=8, learning_rate=2e-3, entropy=0.0),
+    "sb3-maskable-ppo": Sb3Settings(
+        algorithm="maskable-ppo", envs=256, steps=32, batch=1024, epochs=2, gamma=0.98
+    ),
 }

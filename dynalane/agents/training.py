@@ -20,6 +20,7 @@ from tqdm import tqdm
 
 from dynalane import checkpoints
 from dynalane.agents.trained import NETWORK, load_weights
+from dynalane.envs.rules.step import Outcome
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import MAX_MEMBERS, SEEDS, World
 from dynalane.errors import InputError
@@ -53,6 +54,14 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def learn(self, progress: Progress) -> Iterator[Rewards]:
         """Learn without end, yielding now and then the default reward of each step taken since."""
+
+    def descend(self, loss: torch.Tensor, most: float | None = None) -> None:
+        """Take one gradient step, with the gradient's norm cut to ``most``."""
+        self.optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        if most:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), most, foreach=True)
+        self.optimizer.step()
 
 
 @dataclass
@@ -91,6 +100,12 @@ class TrainingRun:
             enumerate(self.random.integers(FIRST_TRAINING_SEED, SEEDS, len(world.scenarios)).tolist())
         )
 
+    def start_episodes(self, world: World) -> Outcome:
+        """New episodes. Half start with all lanes straight, as they do in use, and the rest in any assignment."""
+        world.reset(self.next_seeds(world))
+        left_share = (2 * torch.rand(world.rows, 1) - 1).clamp(min=0)
+        return world.start_in(torch.rand(world.rows, world.shape.dynamic_lanes) < left_share)
+
     def train(self, build: Callable[["TrainingRun"], Learner], resume: bool = False) -> dict[str, Any]:
         """Train until the budget is spent, counting time before a resume, and return the checkpoint's record."""
         with claim(self.folder), self.closing:
@@ -126,8 +141,9 @@ class TrainingRun:
         return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
 
     def _restore(self, learner: Learner, tensors: Mapping[str, torch.Tensor], record: dict[str, Any]) -> None:
+        settings = msgspec.convert(record.get("settings"), type(learner.settings))  # with fields added since
         for key, value in self._described(learner).items():
-            if record.get(key) != value:
+            if (settings != learner.settings) if key == "settings" else (record.get(key) != value):
                 raise InputError(
                     f"{self.folder} was trained with other {key}: {record.get(key)}. Resume with the options that "
                     "started it (only --budget may change), or choose another --out."

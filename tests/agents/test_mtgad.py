@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ import torch
 
 from dynalane import checkpoints
 from dynalane.agents.mtgad.agent import MtGad
-from dynalane.agents.mtgad.learner import MtGadLearner, joint_target
+from dynalane.agents.mtgad.learner import joint_target
 from dynalane.agents.mtgad.predictor import HISTORY_MIN, HORIZON_MIN, ArrivalPredictor
 from dynalane.agents.mtgad.settings import PRESETS
 from dynalane.agents.registry import learner_factory, make_controller
@@ -37,7 +39,7 @@ def turned(spec, observations, masks):
 
 
 @pytest.mark.parametrize("kind", PRESETS)
-def test_q_values_turn_with_the_junction(kind):
+def test_scores_turn_with_the_junction(kind):
     torch.manual_seed(0)
     agent, twin, moments = MtGad(PRESETS[kind]), MtGad(PRESETS[kind]), []
     world = World([load_scenario("day", start="08:00", end="08:10")], "fast")
@@ -54,7 +56,10 @@ def test_q_values_turn_with_the_junction(kind):
     torch.testing.assert_close(q_turned, q_phase[phases])
     q_lane, q_turned = (agent.network.lanes(one.lane_input())[0] for one in (agent, twin))
     torch.testing.assert_close(q_turned, q_lane.roll(1, 0))
-    assert len(q_phase.unique()) == 8 and len(q_lane[:, 1].unique()) > 1
+    assert (
+        len(q_phase[out.mask[0, :8]].unique()) == out.mask[0, :8].sum() >= 4
+        and len(q_lane[:, 1].unique()) > 1
+    )
 
 
 def test_the_papers_groups():
@@ -144,15 +149,14 @@ def test_predictions_cannot_know_a_change_that_is_still_to_come(tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", ["mtgad", "mtgad-plus"])
+@pytest.mark.parametrize("kind", PRESETS)
 def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
     (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=5, E.left=700, W.left=700}]")
     scenario = load_scenario(tmp_path / "toy.toml")
     run = TrainingRun(kind, scenario, tmp_path, 1)
     run.random = np.random.default_rng(0)
     torch.manual_seed(0)
-    learner = learner_factory(kind, {"envs": 16, "batch": 64, "gamma_phase": 0.8, "phase_steps": 1})(run)
-    assert isinstance(learner, MtGadLearner)
+    learner = learner_factory(kind, {"envs": 16, "batch": 64, "gamma_phase": 0.8})(run)
 
     def queue(controller):
         return np.mean([m["queue"] for m in play(World([scenario] * 4, "fast"), controller, [0, 1, 2, 3])])
@@ -174,8 +178,8 @@ def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
     assert agent < share * rule
 
 
-@pytest.mark.parametrize("kind", ["frap", "sb3-dqn", "sb3-ppo", "sb3-a2c", "sb3-maskable-ppo"])
-def test_baselines_train_resume_and_load_without_pickles(kind, tmp_path):
+@pytest.mark.parametrize("kind", ["mtgad-plus", "frap", "sb3-dqn", "sb3-ppo", "sb3-a2c", "sb3-maskable-ppo"])
+def test_agents_train_resume_and_load_without_pickles(kind, tmp_path):
     scenario, build = load_scenario("tidal", end="00:05"), learner_factory(kind, {"envs": 8})
     first = TrainingRun(kind, scenario, tmp_path, 0.2).train(build)
     second = TrainingRun(kind, scenario, tmp_path, first["trained_s"] + 0.2).train(build, resume=True)
@@ -207,6 +211,23 @@ def test_a_model_is_never_overwritten_mixed_up_or_loaded_damaged(tmp_path):
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):
         make_controller(str(tmp_path))
+
+
+def test_an_mtgad_plus_that_learned_q_values_still_plays_and_resumes(dynalane_cli, tmp_path):
+    model = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "model")
+    (run,) = play(World([load_scenario("tidal", end="00:30")], "fast"), make_controller(str(model)), [0])
+    assert run["queue"] == pytest.approx(1.87, rel=0.1) and run["lane_switches"] == 2
+    before = checkpoints.describe(model)
+    dynalane_cli(
+        "train", "mtgad-plus", "--out", model, "--resume", "--budget", f"{before['trained_s'] + 0.2}s"
+    )
+    after = checkpoints.describe(model)
+    assert after["steps"] > before["steps"] and after["settings"].items() >= before["settings"].items()
+
+
+def test_a_setting_that_would_be_ignored_is_refused():
+    with pytest.raises(InputError, match="stickiness needs policy_gradient=false"):
+        learner_factory("mtgad-plus", {"stickiness": 0.1})
 
 
 def test_the_shipped_agent_leaves_lanes_alone_when_switching_cannot_help():

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dynalane.agents.lane_groups import Floats, Layout
+from dynalane.agents.mtgad.settings import MtGadSettings
 from dynalane.envs.rules.features import View
 from dynalane.envs.rules.state import BAND_EDGES_M
 
@@ -24,13 +25,26 @@ class BranchInput(NamedTuple):
     allowed: Tensor  # [batch, decision, choice] flags
     level: Tensor  # [batch, 1] the logarithm of how busy the junction is
 
+    def of(self, rows: Tensor) -> "BranchInput":
+        """The input of some rows of the batch."""
+        return BranchInput(*(part.index_select(0, rows) for part in self))
 
-def feature_sizes(rich: bool) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    def changes(self, choices: Tensor) -> Tensor:
+        """``[batch]`` how many of ``[batch, decision]`` choices are not the current ones."""
+        return (1 - self.actions[..., 0].gather(-1, choices[..., None])).sum((1, 2))
+
+
+def feature_sizes(settings: MtGadSettings) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """Movement features, groups and action features of the phase branch, then of the lane branch."""
-    return ((12 + len(BAND_EDGES_M), 3, 4), (11, 4, 5)) if rich else ((4, 2, 1), (2, 4, 1))
+    if not settings.rich:
+        return (4, 2, 1), (2, 4, 1)
+    phase_features = 12 + len(BAND_EDGES_M)
+    if settings.policy_gradient:
+        return (phase_features, 2, 4), (14, 4, 5)
+    return (phase_features, 3, 4), (11, 4, 5)
 
 
-def phase_input(seen: View[Any], allowed: Any, layout: Layout, rich: bool) -> BranchInput:
+def phase_input(seen: View[Any], allowed: Any, layout: Layout, settings: MtGadSettings) -> BranchInput:
     """The paper's ``w, q, sig, t``; a phase's groups are the movements that it serves, and the rest."""
     backlog, green, age, current = seen.backlog, seen.green, seen.age_s / _SECONDS, seen.phase
     waiting, vehicles, serves = seen.waiting + backlog, seen.vehicles + backlog, layout.serves
@@ -41,7 +55,7 @@ def phase_input(seen: View[Any], allowed: Any, layout: Layout, rich: bool) -> Br
         [serves, rest],
         [current],
     )
-    if rich:
+    if settings.rich:
         lanes, stays, count = (
             np.maximum(seen.lanes, 1),
             serves * green[:, None],
@@ -57,7 +71,8 @@ def phase_input(seen: View[Any], allowed: Any, layout: Layout, rich: bool) -> Br
             level,
         ]
         features += list(np.moveaxis(seen.moving, -1, 0) * (2 / np.sqrt(scale)))
-        groups = [stays, serves - stays, rest]
+        if not settings.policy_gradient:
+            groups = [stays, serves - stays, rest]
         actions += [
             stays.sum(-1) / count,
             layout.protects.sum(-1) / count,
@@ -68,7 +83,7 @@ def phase_input(seen: View[Any], allowed: Any, layout: Layout, rich: bool) -> Br
 
 
 def lane_input(
-    seen: View[Any], allowed: Any, layout: Layout, rich: bool, predicted: Floats, usual: Floats
+    seen: View[Any], allowed: Any, layout: Layout, settings: MtGadSettings, predicted: Floats, usual: Floats
 ) -> BranchInput:
     """The paper's ``q, p``; a mode's groups are its movement, the other, the opposite one, and the rest.
 
@@ -83,10 +98,13 @@ def lane_input(
     )
     level, scale = _level(usual, layout)
     features, actions = [squash(vehicles), coming], [_columns([1 - target, target])]
-    if rich:
+    if settings.rich:
         lanes, fixed = np.maximum(seen.lanes, 1), np.maximum(layout.fixed_lanes, 1)
         features += [seen.rate_5min / _RATE, seen.rate_1min / _RATE, squash(usual), usual / scale]
         features += [1 / fixed, 1 / lanes, coming / lanes, coming / fixed, level]
+        if settings.policy_gradient:  # a change of demand shows first as a ratio
+            recent, settled = (np.log((rate + 2) / _RATE) * 2 for rate in (seen.rate_1min, seen.rate_5min))
+            features += [recent, settled, (recent - settled) * 2]
         of_lane = seen.hold_s / 300 + seen.clearing, layout.crosses, level
         actions += [np.array([0, 1]), *(part[..., None] for part in of_lane)]
     parts = _columns(features), layout.present, layout.lane_groups > 0, _columns(actions), allowed, level

@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from dynalane.agents.lane_groups import merged_width
 from dynalane.agents.mtgad.agent import MtGad
 from dynalane.agents.mtgad.inputs import BranchInput
-from dynalane.agents.mtgad.predictor import HORIZON_MIN
 from dynalane.agents.mtgad.settings import MtGadSettings
 from dynalane.agents.q_learning import QLearner, best_value, explored, log_reward
 from dynalane.agents.replay import Replay, discounted
 from dynalane.agents.training import Progress, Rewards, TrainingRun
 from dynalane.envs.rules.step import Outcome
 
-_DISCOUNT_S = 5
 _LANE_UPDATE_SHARE = 6  # one update of the lane branch for this many of the phase branch
 _FORCED_STEPS = 4  # a change of phase and its minimum green leave no choice for up to this long
 _PARTS = len(BranchInput._fields)
@@ -35,23 +32,17 @@ class MtGadLearner(QLearner):
 
     def __init__(self, settings: MtGadSettings, run: TrainingRun) -> None:
         self.agent = MtGad(settings)
-        self.agent.switch_margin = 0.0
         super().__init__(settings, run, self.agent.network)
-        self.agent.least_width = merged_width(
-            s for network in run.scenario.networks() for s in network.signals
-        )
+        self.agent.prepare_training(run.scenario)
         self.lane_memory = Replay(settings.memory // 4, self.world.rows)
-        self._commit = max(round(settings.lane_commit_s / settings.lane_every_s), 1)
-        self._has_lanes, self._predict = self.world.shape.dynamic_lanes > 0, False
+        self._has_lanes = self.world.shape.dynamic_lanes > 0
 
     def episode(self, out: Outcome, progress: Progress) -> Iterator[Rewards]:
         world, agent, settings = self.world, self.agent, self.settings
         agent.reset(world.spec(), 0)
-        lane_reward, joint, decisions = torch.zeros(world.rows), settings.joint_target, 0
+        lane_reward, joint = torch.zeros(world.rows), settings.joint_target
         while True:
             agent.perceive(out.observation, out.mask)
-            if agent.lanes_due:
-                agent.lanes_due, decisions = decisions % self._commit == 0, decisions + 1
             phases = agent.phase_input()
             lanes = agent.lane_input() if agent.lanes_due or (joint and self._has_lanes) else None
             action, reward, over = agent.decide(phases, lanes), self._reward(out), bool(world.over().any())
@@ -60,18 +51,15 @@ class MtGadLearner(QLearner):
                 action[:, 1:] = explored(action[:, 1:], lanes.allowed, settings.explore_lane, progress())
             free = phases.allowed.sum((1, 2)) > (0 if joint else 1)
             self.memory.add([*phases, *(lanes if joint and lanes else ())], action, reward, free, over)
-            lane_reward += reward / (agent.lane_steps * self._commit)
+            lane_reward += reward / (agent.lane_steps * self.agent.commit)
             if lanes and not joint:
                 self.lane_memory.add(lanes, action, lane_reward, torch.ones_like(free), over)
                 lane_reward = torch.zeros(world.rows)
             if over:
                 self.lane_memory.end_episode()
                 return
-            self._predict |= (
-                agent.minute_passed
-                and settings.predictor
-                and bool(agent.minutes[0, 0, -HORIZON_MIN - 1] >= 0)
-            )
+            if (loss := agent.predictor_loss()) is not None:
+                self.descend(loss)
             self.train(progress())
             out = world.step(action.numpy())
             yield out.reward
@@ -81,16 +69,10 @@ class MtGadLearner(QLearner):
         yield from self._joint_loss() if settings.joint_target else self._phase_loss()
         if not settings.joint_target and self.updates % _LANE_UPDATE_SHARE == 0:
             yield from self._lane_loss()
-        if self._predict:
-            self._predict = False
-            yield self.agent.network.predictor.loss(self.agent.minutes[torch.randint(self.world.rows, (16,))])
 
     def _reward(self, out: Outcome) -> Tensor:
         queue = torch.tensor(-out.reward, dtype=torch.float32)
         return log_reward(queue) if self.settings.log_reward else -torch.asinh(queue / 8) * 4
-
-    def _gamma(self, per_5_s: float, steps: int = 1) -> float:
-        return float(per_5_s ** (steps * self.agent.step_s / _DISCOUNT_S))
 
     def _values(
         self, name: str, before: Sequence[Tensor], choices: Tensor, after: Sequence[Tensor]
@@ -110,8 +92,8 @@ class MtGadLearner(QLearner):
             return
         before, action, rewards, _, after = sample
         gamma_phase, gamma_lane = (
-            self._gamma(self.settings.gamma_phase),
-            self._gamma(self.settings.gamma_lane),
+            self.agent.discount(self.settings.gamma_phase),
+            self.agent.discount(self.settings.gamma_lane),
         )
         q_phase, best_phase = (
             q[:, 0] for q in self._values("phases", before[:_PARTS], action[:, :1], after[:_PARTS])
@@ -127,18 +109,20 @@ class MtGadLearner(QLearner):
         if sample := self.memory.sample(self.settings.batch, self.settings.phase_steps, _FORCED_STEPS):
             taken, best = self._values("phases", sample.before, sample.action[:, :1], sample.after)
             yield nn.functional.huber_loss(
-                taken, discounted(sample, self._gamma(self.settings.gamma_phase), best)
+                taken, discounted(sample, self.agent.discount(self.settings.gamma_phase), best)
             )
 
     def _lane_loss(self) -> Iterator[Tensor]:
         if sample := self.lane_memory.sample(self.settings.batch, 1):
             modes = sample.action[:, 1:]
             taken, best = self._lane_values(sample.before, modes, sample.after)
-            kept = BranchInput(*sample.before).actions[..., 0].gather(-1, modes[..., None])
+            switches = BranchInput(*sample.before).changes(modes)
             target = discounted(
-                sample, self._gamma(self.settings.gamma_lane, self.agent.lane_steps * self._commit), best
+                sample,
+                self.agent.discount(self.settings.gamma_lane, self.agent.lane_steps * self.agent.commit),
+                best,
             )
-            yield nn.functional.huber_loss(taken, target - self.settings.switch_cost * (1 - kept).sum((1, 2)))
+            yield nn.functional.huber_loss(taken, target - self.settings.switch_cost * switches)
 
     def _lane_values(
         self, before: Sequence[Tensor], modes: Tensor, after: Sequence[Tensor]

@@ -5,8 +5,12 @@ from torch import Tensor, nn
 
 from dynalane.agents.mtgad.frap import CompetitionScores
 from dynalane.agents.mtgad.inputs import BranchInput, feature_sizes
+from dynalane.agents.mtgad.layers import attend, dense
+from dynalane.agents.mtgad.policy import PolicyBranch
 from dynalane.agents.mtgad.predictor import ArrivalPredictor
 from dynalane.agents.mtgad.settings import MtGadSettings
+
+_LANE_INERTIA = 3.5  # an untrained policy keeps a lane's mode in 97% of its decisions
 
 
 class GroupAttention(nn.Module):
@@ -20,10 +24,7 @@ class GroupAttention(nn.Module):
     def forward(self, encoded: Tensor, groups: Tensor) -> Tensor:
         """``[batch, action, hidden]``, from ``[batch, movement, hidden]`` and ``[batch, action, group, movement]``."""
         batch, actions, count, movements = groups.shape
-        shares = groups.reshape(batch, actions * count, movements).view(torch.uint8).float()
-        if self.score:
-            shares = shares * self.score(encoded).clamp(-8, 8).exp().transpose(1, 2)
-        pooled = torch.bmm(shares / (shares.sum(-1, keepdim=True) + 1e-9), encoded)
+        pooled = attend(encoded, groups.reshape(batch, actions * count, movements), self.score)
         return (pooled.view(batch, actions, count, -1) * self.weights).sum(2)
 
 
@@ -33,9 +34,7 @@ class AttentionScores(nn.Module):
     def __init__(self, hidden: int, groups: int, action_features: int, attention: bool) -> None:
         super().__init__()
         self.groups = GroupAttention(hidden, groups, attention)
-        self.head = nn.Sequential(
-            nn.Linear(hidden + action_features, hidden), nn.ReLU(True), nn.Linear(hidden, 1)
-        )
+        self.head = dense(hidden + action_features, hidden, 1)
 
     def forward(self, encoded: Tensor, given: BranchInput) -> Tensor:
         embedded = self.groups(encoded, given.groups.flatten(1, 2))
@@ -49,17 +48,13 @@ class Branch(nn.Module):
     def __init__(self, sizes: tuple[int, int, int], served_groups: int, settings: MtGadSettings) -> None:
         super().__init__()
         hidden, (features, groups, action_features) = settings.hidden, sizes
-        self.encoder = nn.Sequential(
-            nn.Linear(features, hidden), nn.ReLU(True), nn.Linear(hidden, hidden), nn.ReLU(True)
-        )
+        self.encoder = dense(features, hidden, hidden, last=True)
         self.scores = (
             CompetitionScores(hidden, served_groups, action_features)
             if settings.competition
             else AttentionScores(hidden, groups, action_features, settings.attention)
         )
-        self.value = None
-        if settings.rich:
-            self.value = nn.Sequential(nn.Linear(2 * hidden + 1, hidden), nn.ReLU(True), nn.Linear(hidden, 1))
+        self.value = dense(2 * hidden + 1, hidden, 1) if settings.rich else None
 
     def forward(self, given: BranchInput) -> Tensor:
         """Q-values, ``[batch, decision, choice]``: one decision among phases, or one for each dynamic lane."""
@@ -80,9 +75,13 @@ class MtGadNetwork(nn.Module):
 
     def __init__(self, settings: MtGadSettings) -> None:
         super().__init__()
-        phase_sizes, lane_sizes = feature_sizes(settings.rich)
+        phase_sizes, lane_sizes = feature_sizes(settings)
         self.predictor = ArrivalPredictor()
-        self.phases, self.lanes = (
-            Branch(phase_sizes, phase_sizes[1] - 1, settings),
-            Branch(lane_sizes, 1, settings),
-        )
+        self.phases: nn.Module
+        self.lanes: nn.Module
+        if settings.policy_gradient:
+            self.phases = PolicyBranch(phase_sizes, 1, 0.0, settings)
+            self.lanes = PolicyBranch(lane_sizes, 3, _LANE_INERTIA, settings)
+        else:
+            self.phases = Branch(phase_sizes, phase_sizes[1] - 1, settings)
+            self.lanes = Branch(lane_sizes, 1, settings)

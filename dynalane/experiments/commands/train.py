@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from dynalane import checkpoints
 from dynalane.experiments import options, scenario_options
 
 _EPISODE_S = 3600  # training plays random stretches of this length, so that a batch spans the whole day
@@ -24,9 +25,7 @@ def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 
 @click.command("train")
 @click.argument("agent")
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The model's folder."
-)
+@click.option("--out", type=options.NEW_FOLDER, required=True, help="The model's folder.")
 @click.option("--scenario", help="What to train on. By default the counts if there are any, or else random.")
 @scenario_options.scenario_options()
 @click.option(
@@ -68,9 +67,10 @@ def command(
     from dynalane.agents.training import TrainingRun
     from dynalane.envs.scenarios.load import load_scenario
 
-    build, start = learner_factory(agent, changes), model_folder(init) if init else None
+    start = model_folder(init) if init else None
     if init and not start:
         raise click.BadParameter(f"{init} is neither a shipped agent nor a folder.", param_hint="--init")
+    build = learner_factory(agent, changes, out if resume and (out / checkpoints.INDEX).exists() else start)
     if "counts" in settings and not {"day", "days"} & set(settings):
         settings["days"] = ("0001-01-01", "9999-12-31")
     with scenario_options.stdout_to_stderr():
@@ -78,7 +78,8 @@ def command(
             scenario or ("day" if "counts" in settings else "random"), window_s=_EPISODE_S, **settings
         )
         engine = engine or ("sumo" if loaded.sumo_only else "fast")
-        record = TrainingRun(agent, loaded, out, budget, engine, seed, start).train(build, resume)
+        with options.if_stopped(f"The last save is in {out}. To go on, run the same command with --resume."):
+            record = TrainingRun(agent, loaded, out, budget, engine, seed, start).train(build, resume)
     summary = {key: record[key] for key in ("kind", "trained_s", "steps", "engine", "seed")}
     summary |= {"out": str(out), "days": len(loaded.days), "days_passed_over": len(loaded.passed_over)}
     text = f"Trained {agent} for {record['trained_s']:.0f} s and {record['steps']:,} steps."

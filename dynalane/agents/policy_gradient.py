@@ -1,0 +1,72 @@
+"""Clipped policy-gradient steps (Schulman et al., 2017) for decisions that come at uneven times."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_CLIP, _MOST_ADVANTAGE = 0.2, 5.0
+_LEAST_QUEUE = 0.1  # added to a value that divides, so that an empty junction does not count without limit
+
+
+class Moment(NamedTuple):
+    """The decisions taken at one time, and what followed until the next such time."""
+
+    junctions: Tensor  # [decider] the junctions that had a choice
+    state: Sequence[Tensor]  # its parts, each [decider, ...]
+    choices: Tensor  # [decider, decision]
+    log_chances: Tensor  # [decider, decision] of those choices
+    queue: Tensor  # [junction] the mean queue that followed
+    surplus: Tensor  # [junction] the vehicles that arrived meanwhile, less those expected
+
+
+def returns(
+    moments: Sequence[Moment], values: Tensor, last: Tensor, gamma: float, trace: float
+) -> tuple[Tensor, Tensor]:
+    """Each decision's lambda-return of the queue, and the surplus arrivals that went into it.
+
+    A junction without a choice passes its queue on to its previous decision. Queues are scaled by ``1 - gamma``,
+    so that a value is the size of a queue whatever the horizon.
+
+    Args:
+        values: The critic's estimate for every decision, in order.
+        last: ``[junction]`` its estimate after the last moment.
+    """
+    ahead, luck = last.clone(), torch.zeros_like(last)
+    queues, surpluses = [], []
+    by_moment = values.split([len(moment.junctions) for moment in moments])
+    for moment, value in zip(reversed(moments), reversed(by_moment), strict=True):
+        ahead, luck = moment.queue.lerp(ahead, gamma), moment.surplus + gamma * luck
+        queues.append(ahead[moment.junctions])
+        surpluses.append(luck[moment.junctions])
+        ahead[moment.junctions], luck[moment.junctions] = value.lerp(queues[-1], trace), trace * surpluses[-1]
+    return torch.cat(queues[::-1]), torch.cat(surpluses[::-1])
+
+
+def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, level: Tensor) -> Tensor:
+    """The share by which each decision's queue was shorter than expected, less what arrivals explain.
+
+    A share makes light traffic count as much as heavy. No action changes who arrives, so taking out the
+    regression on surplus arrivals adds no bias, and it removes over half of the variance. The result is in
+    units of its spread, without the outliers of a jam.
+    """
+    gains = (values - queues) / (values + _LEAST_QUEUE)
+    terms = torch.stack([torch.ones_like(gains), *(surpluses * level**power for power in range(3))], 1)
+    fit: Tensor = torch.linalg.solve(terms.T @ terms + 1e-3 * torch.eye(4), terms.T @ gains)
+    gains = gains - terms @ fit
+    return (gains / (gains.square().mean().sqrt() + 1e-8)).clamp(-_MOST_ADVANTAGE, _MOST_ADVANTAGE)
+
+
+def policy_loss(
+    log_policy: Tensor, choices: Tensor, log_chances: Tensor, gains: Tensor, entropy: float
+) -> Tensor:
+    """The clipped surrogate and the entropy bonus, for ``[batch, decision, choice]`` log-probabilities."""
+    ratio = (log_policy.gather(-1, choices[..., None])[..., 0] - log_chances).clamp(max=2).exp()
+    surrogate = torch.minimum(ratio * gains, ratio.clamp(1 - _CLIP, 1 + _CLIP) * gains)
+    return (entropy * (log_policy.exp() * log_policy).sum(-1) - surrogate).mean()
+
+
+def value_loss(log_values: Tensor, queues: Tensor) -> Tensor:
+    """The gamma deviance: least at the mean queue, and the same for a tenth off in light and heavy traffic."""
+    return ((queues + 1e-3) * (-log_values).exp() + log_values).mean()
