@@ -3,15 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
+from dynalane.experiments import options
 from dynalane.experiments.count_options import reading_options
 from dynalane.files import redirected
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _days(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, str] | None:
@@ -22,7 +20,10 @@ def _days(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
 
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "lanes": ("--lanes", {"help": 'Lanes from left to right, as "L D S R" or "N: L D S R; E: L S SR; ...".'}),
-    "counts": ("--counts", {"type": _FILE, "help": "A count file, whose vehicles replace the scenario's."}),
+    "counts": (
+        "--counts",
+        {"type": options.FILE, "help": "A count file, whose vehicles replace the scenario's."},
+    ),
     "site": ("--site", {"help": "The site to take from the counts."}),
     "day": ("--day", {"metavar": "YYYY-MM-DD", "help": "The day to take from the counts."}),
     "days": (
@@ -38,7 +39,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "routes": (
         "--routes",
-        {"type": _FILE, "multiple": True, "help": "Route files for a .net.xml. Repeatable."},
+        {"type": options.FILE, "multiple": True, "help": "Route files for a .net.xml. Repeatable."},
     ),
     "at_signal": ("--at-signal", {"help": "On your own network, the signal that the counts were taken at."}),
 }

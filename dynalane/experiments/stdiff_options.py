@@ -1,16 +1,10 @@
 """Options that ``dynalane refine`` and ``dynalane stdiff`` share."""
 
 import re
-from pathlib import Path
 
 import click
 
-from dynalane.experiments.options import Duration
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-MODEL = click.Path(exists=True, file_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+from dynalane.experiments.options import FILE, Duration
 
 weather = click.option(
     "--weather", type=FILE, help="Weather by day or hour: CSV, a workbook or TaxiBJ's HDF5."

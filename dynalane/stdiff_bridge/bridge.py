@@ -99,6 +99,7 @@ def refine(
     samples: int = 0,
     seed: int = 0,
     budget_s: float = BUDGET_S,
+    save_model: Path | None = None,
 ) -> Refined:
     """Infer fine turning counts, and fill gaps.
 
@@ -117,6 +118,7 @@ def refine(
             which is smoother than real traffic.
         seed: Seeds training and sampling.
         budget_s: A limit on the time spent learning from ``survey``.
+        save_model: A folder to write the model to as soon as it has learned, before the counts are refined.
 
     Raises:
         InputError: The counts cannot be refined as asked.
@@ -138,6 +140,8 @@ def refine(
         schedule = survey_schedule(turning).limited(None, budget_s)
         start = adapt(start, turning, layers[0].factor(tally, step), calendar, schedule, seed)
         start.record |= {"step": step, "origin_s": tally.origin_s, "survey_minutes": turning.minutes}
+    if save_model:
+        start.save(save_model)
 
     rng = np.random.default_rng(seed)
     rows = [_refine_layer(layer, tally, start, turning, calendar, step, samples, rng) for layer in layers]

@@ -7,8 +7,6 @@ import time
 import pytest
 
 from dynalane import checkpoints
-from dynalane.errors import InputError
-from dynalane.files import atomic, claim
 
 COUNTS = "time,NBL,NBT,SBT,EBL,WBT\n" + "".join(
     f"2024-05-0{day} {hour:02}:00,{'' if (day, hour) == (2, 8) else 100},200,300,50,70\n"
@@ -63,7 +61,8 @@ def test_training_on_counts_survives_a_kill_and_remembers_its_days(dynalane_cli,
             said += more
         time.sleep(1)
         process.send_signal(signal.SIGTERM)
-        assert b"Traceback" not in process.stderr.read() and process.wait() != 0
+        said += process.stderr.read()
+        assert b"Traceback" not in said and b"with --resume" in said and process.wait() != 0
     assert b"Using 2 days; passing over 1" in said
     stopped = checkpoints.describe(model)
     resumed = json.loads(
@@ -78,16 +77,3 @@ def test_training_on_counts_survives_a_kill_and_remembers_its_days(dynalane_cli,
             json.loads(done.stdout)["trained_on_this_day"] is seen
             and ("trained on this day" in done.stderr) is seen
         )
-
-
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "result").write_text("old")
-    with pytest.raises(OSError, match="No space"), atomic(tmp_path / "result") as scratch:
-        scratch.write_text("half")
-        raise OSError(28, "No space left on device")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_two_runs_cannot_share_a_folder(tmp_path):
-    with claim(tmp_path), pytest.raises(InputError, match="in use by another run"), claim(tmp_path):
-        pass

@@ -1,21 +1,17 @@
-"""A benchmark's jobs, each named by a digest of everything that its result depends on."""
+"""A benchmark's scenarios and jobs."""
 
 import functools
-import hashlib
-import json
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import dynalane
 from dynalane.agents.registry import fingerprint, model_folder
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.errors import DynalaneError
 from dynalane.experiments.episodes import run_episode, tuned_name
+from dynalane.experiments.resuming import file_digest, key_of
 from dynalane.experiments.trace import Trace
-from dynalane.sumo_networks.tools import sumo_version
 
 _PERIOD = re.compile(r"(.*)@(\d\d?:\d\d)-(\d\d?:\d\d)")
 
@@ -40,25 +36,7 @@ class Setting:
     def digest(self) -> str:
         """Changes with the settings, the files behind them, and the code that simulates."""
         scenario = self.load()
-        files = [_file_digest(path) for path in scenario.files_read()]
-        return key_of(scenario.described(), files, _code_digest(), sumo_version())
-
-
-def key_of(*parts: Any) -> str:
-    """A short digest of JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@functools.cache
-def _code_digest() -> str:
-    package = Path(dynalane.__file__).parent
-    parts = ("sumo_networks", "flows", "envs", "agents")
-    return key_of([_file_digest(path) for part in parts for path in sorted((package / part).rglob("*.py"))])
+        return key_of(scenario.described(), [file_digest(path) for path in scenario.files_read()])
 
 
 def tune_job(setting: Setting, digest: str, controller: str) -> dict[str, Any]:

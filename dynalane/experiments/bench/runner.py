@@ -1,7 +1,6 @@
 """Running a benchmark so that it can stop at any point and resume without repeating or losing a result."""
 
 import itertools
-import json
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -14,8 +13,8 @@ from tqdm import tqdm
 from dynalane.agents.registry import fingerprint
 from dynalane.agents.rules.controller import RuleController
 from dynalane.errors import DynalaneError
-from dynalane.experiments.bench.jobs import Setting, episode_job, key_of, tune_job
-from dynalane.files import write_text
+from dynalane.experiments.bench.jobs import Setting, episode_job, tune_job
+from dynalane.experiments.resuming import JobStore, key_of
 
 JOBS = "jobs"
 """The subfolder that holds one JSON file for each finished job."""
@@ -45,8 +44,8 @@ class Benchmark:
 
     def run(self, executor: Executor) -> None:
         """Do every job that the folder does not hold yet. A rule is tuned before its episodes run."""
-        self._executor = executor
-        self._running: dict[Future[Any], tuple[Path, tuple[str, str], Done]] = {}
+        self._store = JobStore(self.folder / JOBS, executor)
+        self._running: dict[Future[Any], tuple[tuple[str, str], Done, bool]] = {}
         digests = {setting.name: setting.digest() for setting in self.settings}
         total = len(self.controllers) * len(self.settings) * len(self.seeds)
         with tqdm(total=total, desc="Benchmark", unit="episode", mininterval=1) as self._bar:
@@ -84,21 +83,15 @@ class Benchmark:
     def _submit(
         self, pair: tuple[str, str], done: Done, job: Callable[..., Any], setting: Setting, *arguments: Any
     ) -> None:
-        path = self.folder / JOBS / f"{key_of(job.__name__, *arguments)}.json"
-        try:
-            stored = json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            self._running[self._executor.submit(job, setting, *arguments)] = path, pair, done
-        else:
-            self.reused += job is episode_job
-            done(stored)
+        future = self._store.submit(key_of(job.__name__, *arguments), job, setting, *arguments)
+        self._running[future] = pair, done, job is episode_job
 
     def _finish(self, future: "Future[Any]") -> None:
-        path, pair, done = self._running.pop(future)
+        pair, done, is_episode = self._running.pop(future)
         if error := future.exception():
             self._fail(pair, error)
         else:
-            write_text(path, json.dumps(future.result()))
+            self.reused += not self._store.keep(future) and is_episode
             done(future.result())
 
     def _fail(self, pair: tuple[str, str], error: BaseException) -> None:

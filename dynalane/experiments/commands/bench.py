@@ -28,7 +28,7 @@ _TABLES = ("results.csv", "summary.csv", "summary.md")
 @click.command("bench")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=options.NEW_FOLDER,
     required=True,
     help="The results' folder. Name it again to resume.",
 )
@@ -78,7 +78,7 @@ def command(
     benchmark = Benchmark(
         out, list(dict.fromkeys(controllers)), chosen, range(first_seed, first_seed + seeds), engine, tune
     )
-    with claim(out):
+    with claim(out), options.if_stopped("Finished episodes are kept. To go on, run the same command again."):
         with scenario_options.stdout_to_stderr(), workers(jobs, scheduler) as executor:
             benchmark.run(executor)
         log.info(

@@ -11,9 +11,9 @@ from dynalane.flows.importers import ReadOptions, read_counts
 
 
 @click.command("counts")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=options.FILE)
 @click.option("--site", help="Keep only this site.")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here; .gz compresses.")
+@click.option("--out", type=options.NEW_FILE, help="Write here; .gz compresses.")
 @options.force
 @reading_options
 def command(file: Path, site: str | None, out: Path | None, force: bool, reading: ReadOptions) -> None:

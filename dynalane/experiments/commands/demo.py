@@ -12,9 +12,7 @@ _SEEDS = range(3)
 
 
 @click.command("demo")
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), help="By default, a new folder in runs."
-)
+@click.option("--out", type=options.NEW_FOLDER, help="By default, a new folder in runs.")
 @options.jobs
 @options.force
 @options.as_json

@@ -7,12 +7,12 @@ import click
 
 from dynalane.errors import InputError
 from dynalane.experiments import options, scenario_options
-from dynalane.files import refuse_overwrite
+from dynalane.files import refuse_overwrite, staged
 
 
 @click.command("flows")
 @click.argument("source", metavar="COUNTS")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, metavar="F.rou.xml")
+@click.option("--out", type=options.NEW_FILE, required=True, metavar="F.rou.xml")
 @scenario_options.scenario_options("counts", "days", "saturation_loss", "routes", "at_signal")
 @options.seed
 @options.force
@@ -36,5 +36,6 @@ def command(source: str, out: Path, settings: dict[str, Any], seed: int, force: 
         scenario = load_scenario("day", counts=Path(source), **settings)
     if not isinstance(scenario, JunctionScenario):
         raise InputError(f"{source} is not a scenario of one built junction.")
-    episode = export_episode(scenario, seed, out)
+    with staged(out.parent) as stage:
+        episode = export_episode(scenario, seed, stage / out.name)
     click.echo(f"Wrote {episode.demand.total:,} vehicles to {out}. Open {files['config']} in SUMO.")

@@ -7,13 +7,12 @@ import click
 
 from dynalane.errors import InputError
 from dynalane.experiments import options
-from dynalane.files import refuse_overwrite
+from dynalane.files import refuse_overwrite, staged
 
 log = logging.getLogger(__name__)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUT = click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=options.NEW_FOLDER,
     required=True,
     help="A folder for the new scenario.",
 )
@@ -43,10 +42,10 @@ def show(scenario: str) -> None:
 
 
 @command.command("add-dynamic-lanes")
-@click.argument("scenario", type=_FILE)
+@click.argument("scenario", type=options.FILE)
 @_OUT
 @click.option(
-    "--routes", type=_FILE, multiple=True, help="Route files, if SCENARIO is a .net.xml. Repeatable."
+    "--routes", type=options.FILE, multiple=True, help="Route files, if SCENARIO is a .net.xml. Repeatable."
 )
 @click.option(
     "--approach",
@@ -89,21 +88,19 @@ def add_dynamic_lanes(
         raise InputError(
             f"{'A chosen approach does not qualify' if approaches else 'No approach qualifies'}; nothing was written."
         )
-    for source, copy in copies.items():
-        root = parse_xml(scratch.path / "new.net.xml" if source == files.net else source)
-        if source != files.net:
-            reroute(root, {one.edge for one in conversions})
-        write_xml(root, copy)
     kept = {
         name: value
         for name, value in files.options.items()
         if name not in lists and not name.endswith(("-file", "-files"))
     }
-    write_config(
-        config,
-        {option: [copies[path].name for path in paths] for option, paths in lists.items() if paths},
-        kept,
-    )
+    names = {option: [copies[path].name for path in paths] for option, paths in lists.items() if paths}
+    with staged(out) as stage:
+        for source, copy in copies.items():
+            root = parse_xml(scratch.path / "new.net.xml" if source == files.net else source)
+            if source != files.net:
+                reroute(root, {one.edge for one in conversions})
+            write_xml(root, stage / copy.name)
+        write_config(stage / config.name, names, kept)
     for one in conversions:
         click.echo(
             f"{one.edge}: lane {one.lane} is dynamic for its last {one.solid_m:.0f} m, at signal {one.signal}"
@@ -112,8 +109,8 @@ def add_dynamic_lanes(
 
 
 @command.command("import-cityflow")
-@click.argument("roadnet", type=_FILE)
-@click.argument("flow", type=_FILE)
+@click.argument("roadnet", type=options.FILE)
+@click.argument("flow", type=options.FILE)
 @_OUT
 @options.force
 def import_cityflow(roadnet: Path, flow: Path, out: Path, force: bool) -> None:
@@ -123,6 +120,8 @@ def import_cityflow(roadnet: Path, flow: Path, out: Path, force: bool) -> None:
 
     net, routes, config = (out / f"scenario.{ending}" for ending in ("net.xml", "rou.xml", "sumocfg"))
     refuse_overwrite(net, routes, config, force=force)
-    vehicles, end_s = cityflow.import_cityflow(roadnet, flow, net, routes)
-    write_config(config, {"net-file": [net.name], "route-files": [routes.name]}, {"begin": 0, "end": end_s})
+    with staged(out) as stage:
+        vehicles, end_s = cityflow.import_cityflow(roadnet, flow, stage / net.name, stage / routes.name)
+        names = {"net-file": [net.name], "route-files": [routes.name]}
+        write_config(stage / config.name, names, {"begin": 0, "end": end_s})
     click.echo(f"Imported {vehicles:,} trips over {end_s:,} s. Wrote {config}")

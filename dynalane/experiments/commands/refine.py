@@ -11,7 +11,7 @@ from dynalane import checkpoints
 from dynalane.errors import InputError
 from dynalane.experiments import options, stdiff_options
 from dynalane.experiments.count_options import reading_options
-from dynalane.experiments.stdiff_options import FILE, MODEL, NEW_FILE, NEW_FOLDER
+from dynalane.experiments.options import FILE, MODEL, NEW_FILE, NEW_FOLDER
 from dynalane.files import claim, refuse_overwrite
 from dynalane.flows.importers import ReadOptions, read_counts
 
@@ -70,7 +70,9 @@ def command(
 
     from dynalane.stdiff_bridge.bridge import refine  # torch loads only once the files have been read
 
-    with claim(save_model) if save_model else nullcontext():
+    advice = f"{out} was not written."
+    advice += f" If {save_model} holds a model, give it as --model in place of --survey." * bool(save_model)
+    with claim(save_model) if save_model else nullcontext(), options.if_stopped(advice):
         refined = refine(
             counts,
             survey=surveyed,
@@ -82,10 +84,9 @@ def command(
             samples=samples,
             seed=seed,
             budget_s=budget,
+            save_model=save_model,
         )
-        if save_model:
-            refined.model.save(save_model)
-    write_table(refined.table, out)
+        write_table(refined.table, out)
     for problem in refined.problems:
         log.warning(problem)
     summary = {"out": str(out), "rows": len(refined.table), "shares": refined.shares_note}

@@ -10,7 +10,7 @@ import click
 from dynalane import checkpoints
 from dynalane.experiments import options, stdiff_options
 from dynalane.experiments.count_options import reading_options
-from dynalane.experiments.stdiff_options import FILE, MODEL, NEW_FILE, NEW_FOLDER
+from dynalane.experiments.options import FILE, MODEL, NEW_FILE, NEW_FOLDER
 from dynalane.files import claim, refuse_overwrite, write_text
 from dynalane.flows.importers import ReadOptions, read_counts
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dynalane.experiments import options, scenario_options, stdiff_options
-from dynalane.experiments.stdiff_options import FILE, MODEL, NEW_FOLDER
+from dynalane.experiments.options import FILE, MODEL, NEW_FOLDER
 from dynalane.files import claim, refuse_overwrite
 
 
@@ -65,6 +65,6 @@ def command(
             site = counted_site(counts.name, read_counts(counts, given.reading), scenario, given, refining)
         else:
             site = synthetic_site(source, scenario, given)
-        with claim(out):
+        with claim(out), options.if_stopped("Finished runs are kept. To go on, run the same command again."):
             summary = conduct(site, out, range(seed, seed + seeds), jobs)
     click.echo(json.dumps(summary, indent=2) if as_json else summary_text(summary, out))

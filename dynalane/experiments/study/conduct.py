@@ -1,12 +1,14 @@
 """A study from start to finish."""
 
 import logging
+import shutil
 from concurrent.futures import Future, as_completed
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from dynalane.experiments.resuming import JobStore
 from dynalane.experiments.study import pictures
 from dynalane.experiments.study.confirm import choose_windows, run_table, start_runs
 from dynalane.experiments.study.options import Setup
@@ -15,7 +17,10 @@ from dynalane.experiments.study.search import FIELD_LOSS, GROWTHS, search, tuned
 from dynalane.experiments.study.site import Site
 from dynalane.experiments.study.verdict import Findings
 from dynalane.experiments.workers import workers
+from dynalane.files import staged
 
+UNFINISHED = ".unfinished"
+"""The subfolder that holds the SUMO runs of a study until its report is written."""
 log = logging.getLogger(__name__)
 
 
@@ -33,10 +38,12 @@ def conduct(site: Site, folder: Path, seeds: range, jobs: int | None = None) -> 
         growing = executor.submit(with_growth, found, site.periods, GROWTHS)
         slowed = executor.submit(with_loss, found, site.periods)
         filmed = executor.submit(pictures.peak_animation, found, site.periods)
-        runs = start_runs(executor, site, found, windows, seeds)
+        store = JobStore(folder / UNFINISHED, executor)
+        runs = start_runs(store, site, found, windows, seeds)
         waiting: set[Future[Any]] = {growing, slowed, filmed, *(run.result for run in runs)}
         for job in tqdm(as_completed(waiting), "Confirming on SUMO", len(waiting), unit="run", mininterval=1):
             job.result()
+            store.keep(job)
     what_if = [
         ("As counted", found.fixed_delay_s / vehicles, found.timetable_delay_s / vehicles),
         *(
@@ -45,7 +52,12 @@ def conduct(site: Site, folder: Path, seeds: range, jobs: int | None = None) -> 
         ),
         (f"{FIELD_LOSS:.0%} saturation loss", *slowed.result()),
     ]
-    return write_report(Findings(site, found, windows, run_table(runs), what_if), folder, filmed.result())
+    with staged(folder) as stage:
+        summary = write_report(
+            Findings(site, found, windows, run_table(runs), what_if), stage, filmed.result()
+        )
+    shutil.rmtree(store.folder)
+    return summary
 
 
 def summary_text(summary: dict[str, Any], folder: Path) -> str:

@@ -1,15 +1,17 @@
 """Confirming a search on SUMO: on other seeds, and on other days where there are any."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 
-from dynalane.agents.registry import make_controller
+from dynalane.agents.registry import fingerprint, make_controller
 from dynalane.agents.rules.lanes import SLOT_S
 from dynalane.experiments.episodes import run_episode
+from dynalane.experiments.resuming import JobStore, key_of
 from dynalane.experiments.study.options import AGENT, Setup, Table, switches, without
 from dynalane.experiments.study.search import Found
 from dynalane.experiments.study.site import Site
@@ -76,7 +78,7 @@ def choose_windows(periods: Sequence[Demand], found: Found) -> list[Window]:
 
 
 def start_runs(
-    executor: Executor, site: Site, found: Found, windows: Sequence[Window], seeds: Sequence[int]
+    store: JobStore, site: Site, found: Found, windows: Sequence[Window], seeds: Sequence[int]
 ) -> list[Run]:
     """Submit every option on every window and seed. Options that are the same in a window share its runs."""
     lanes = np.flatnonzero(switches(found.timetable)).tolist()
@@ -94,7 +96,7 @@ def start_runs(
             for option, table in (*tables.items(), (ADAPTIVE, found.fixed), (AGENT_ALONE, found.fixed)):
                 key = (seed, w, table[slots].tobytes() if option in tables else option)
                 if key not in jobs:
-                    jobs[key] = executor.submit(_episode, found.setup, demand, option, table, seed)
+                    jobs[key] = _submit(store, found.setup, demand, option, table, seed)
                 runs.append(Run(option, w, seed, str(day or ""), jobs[key]))
     return runs
 
@@ -104,6 +106,15 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(
         {**run.result.result(), "option": run.option, "window": run.window, "day": run.day} for run in runs
     )
+
+
+def _submit(
+    store: JobStore, setup: Setup, demand: Demand, option: str, table: Table, seed: int
+) -> "Future[dict[str, Any]]":
+    traffic = demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist()
+    site = msgspec.to_builtins(setup.junction), setup.options.described(), setup.signals, fingerprint(AGENT)
+    key = key_of(site, traffic, option, table.tolist(), seed)
+    return store.submit(key, _episode, setup, demand, option, table, seed)
 
 
 def _episode(setup: Setup, demand: Demand, option: str, table: Table, seed: int) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def _columns(name: str, estimate: Estimate) -> dict[str, float]:
 
 
 def write_report(findings: Findings, folder: Path, animation: tuple[str, str]) -> dict[str, Any]:
-    """Write everything to ``folder``, the page last, and return the summary that ``study.json`` holds."""
+    """Write everything to ``folder``, and return the summary that ``study.json`` holds."""
     site, found = findings.site, findings.found
     tables = {
         "verdicts": pd.DataFrame(

@@ -1,0 +1,56 @@
+"""Keeping finished jobs on disk, each named by a digest of everything that its result depends on."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from pathlib import Path
+from typing import Any
+
+import dynalane
+from dynalane.files import write_text
+from dynalane.sumo_networks.tools import sumo_version
+
+Result = dict[str, Any]
+
+
+class JobStore:
+    """Submits only the jobs whose results a folder does not hold yet."""
+
+    def __init__(self, folder: Path, executor: Executor) -> None:
+        self.folder, self._executor = folder, executor
+        self._paths: dict[Future[Any], Path] = {}
+
+    def submit(self, key: str, job: Callable[..., Result], *arguments: Any) -> "Future[Result]":
+        """The job's future, which is already done if a result is stored under ``key``."""
+        path = self.folder / f"{key}.json"
+        future: Future[Result] = Future()
+        try:
+            future.set_result(json.loads(path.read_bytes()))
+        except (FileNotFoundError, ValueError):
+            future = self._executor.submit(job, *arguments)
+            self._paths[future] = path
+        return future
+
+    def keep(self, future: "Future[Any]") -> bool:
+        """Store a finished job's result, and say whether it is new."""
+        if path := self._paths.pop(future, None):
+            write_text(path, json.dumps(future.result()))
+        return path is not None
+
+
+def key_of(*parts: Any) -> str:
+    """A short digest of JSON values, and of the code that simulates."""
+    return hashlib.sha256(json.dumps([parts, _code_digests()], sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    """A digest of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def _code_digests() -> list[str]:
+    return [sumo_version(), *map(file_digest, sorted(Path(dynalane.__file__).parent.rglob("*.py")))]
