@@ -1,29 +1,66 @@
 #!/bin/sh
 # The comparisons of controllers in docs/benchmarks.md, on SUMO and on seeds 0 to 4.
-# Usage: benchmarks/controllers.sh PART [OUT], with the real data in $DATA. Each part resumes if it is stopped.
+# Usage: benchmarks/controllers.sh PART [OUT], with the real data in $DATA. A part trains the models that it needs,
+# resumes if it is stopped, and leaves its tables in OUT/tables.
 set -eu
 part=$1 out=${2:-runs/controllers} data=${DATA:-../shared/data}
 each() { option=$1; shift; for value in "$@"; do printf ' --%s %s' "$option" "$value"; done; }
 rules=$(each controller advanced-mp+static advanced-mp+schedule advanced-mp+queue)
+headline=$(each scenario tidal tidal-medium surge inner day@07:00-09:00 day@16:30-18:30)
+models=
+
+# train NAME AGENT OPTION...: train a model unless that is done, and add it to $models.
+train() {
+    name=$1; shift
+    dynalane train "$@" --out "$out/$name" --resume
+    models="$models --controller $out/$name"
+}
+# bench NAME OPTION...: all comparisons share one folder, so no episode runs twice.
+bench() {
+    name=$1; shift
+    dynalane bench --out "$out/bench" "$@"
+    mkdir -p "$out/tables"
+    cp "$out/bench/summary.md" "$out/tables/$name.md"
+    cp "$out/bench/results.csv" "$out/tables/$name.csv"
+}
 
 case $part in
-synthetic)
-    dynalane bench --out "$out/$part" $rules $(each controller mtgad-plus) \
-        $(each scenario tidal tidal-medium surge inner day@07:00-09:00 day@16:30-18:30 balanced tidal-light) ;;
-tidal)
-    dynalane bench --out "$out/$part" $rules --scenario tidal \
-        $(each controller webster+static mtgad mtgad-plus) ;;
-loss)
-    dynalane bench --out "$out/$part" --scenario tidal --saturation-loss 0.23 $(each controller advanced-mp+schedule mtgad-plus)
-    dynalane bench --out "$out/$part-fixed" --scenario tidal --lanes "L S S R" --controller advanced-mp --controller mtgad-plus ;;
+rules)
+    for signals in webster actuated max-pressure advanced-mp; do
+        models="$models $(each controller $signals+schedule $signals+queue)"
+    done
+    bench rules --engine fast $models $headline ;;
+agents)
+    for seed in 0 1 2; do train "plus-$seed" mtgad-plus --budget 8min --seed $seed; done
+    bench steady $rules $models $(each scenario balanced tidal-light)
+    for seed in 0 1 2; do train "maskable-$seed" sb3-maskable-ppo --budget 8min --seed $seed; done
+    for agent in sb3-ppo sb3-a2c sb3-dqn frap; do train $agent $agent --budget 8min; done
+    bench agents $rules $models --controller mtgad $headline ;;
+ablations)
+    for seed in 0 1 2; do train "quick-$seed" mtgad-plus --budget 2min --seed $seed; done
+    for change in attention=false predictor=false gamma_lane=0.992 gamma_lane=0.95 gamma_phase=0.95; do
+        train "$change" mtgad-plus --budget 2min --set "$change"
+    done
+    bench ablations $rules $models $headline ;;
+transfer)
+    bench transfer $(each controller advanced-mp+schedule mtgad mtgad-plus) \
+        $(each scenario "$(dirname "$0")"/scenarios/*.toml) ;;
+lanes)
+    bench loss --scenario tidal --saturation-loss 0.23 $(each controller advanced-mp+schedule mtgad-plus)
+    bench fixed --scenario tidal --lanes "L S S R" $(each controller advanced-mp mtgad-plus) ;;
+days)
+    for day in muenster_03150:2015-09-15 muenster_01050:2015-09-15 saltlake_7241:2023-10-24; do
+        bench "${day%:*}" --counts "$data/counts/${day%:*}.csv.gz" --day "${day#*:}" --lanes "L D S S R" \
+            $(each controller advanced-mp+schedule mtgad-plus)
+    done ;;
 networks)
-    for name in cologne1 ingolstadt1 cologne3; do
-        config=$data/networks/$name/$name.sumocfg
-        dynalane train mtgad-plus --scenario "$config" --init mtgad-plus --budget 4min --out "$out/$name-model" --resume
-        dynalane bench --out "$out/$name" --scenario "$config" \
-            $(each controller native actuated max-pressure advanced-mp mtgad-plus "$out/$name-model")
+    for pair in cologne1:advanced-mp ingolstadt1:actuated cologne3:actuated; do
+        map=${pair%:*} models=
+        config=$data/networks/$map/$map.sumocfg
+        train "$map" mtgad-plus --scenario "$config" --init mtgad-plus --budget 4min
+        bench "$map" --scenario "$config" $models $(each controller native "${pair#*:}" mtgad-plus)
     done ;;
 *)
-    echo "PART is one of synthetic, tidal, loss and networks." >&2
+    echo "PART is one of rules, agents, ablations, transfer, lanes, days and networks." >&2
     exit 2 ;;
 esac

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from dynalane.errors import InputError
-from dynalane.sumo_networks.junction import Settings
+from dynalane.settings import Settings
 
 
 class QSettings(Settings, frozen=True, kw_only=True):

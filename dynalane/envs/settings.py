@@ -3,7 +3,7 @@
 import msgspec
 
 from dynalane.errors import InputError
-from dynalane.sumo_networks.junction import Settings
+from dynalane.settings import Settings
 
 MAX_STEP_S = 60
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from dynalane.sumo_networks.junction import Settings
+from dynalane.settings import Settings
 
 
 class Drivers(Settings, frozen=True):

@@ -122,9 +122,7 @@ class _Site:
         start_s, end_s = self._period(day, start_s, end_s)
         rows = self._overlapping(midnight + start_s, midnight + end_s)
         if not rows.size:
-            raise InputError(
-                f"{day} has no counts from {_clock(start_s)} to {_clock(end_s)}.{self._hint(day)}"
-            )
+            raise InputError(f"{day} has no counts from {clock(start_s)} to {clock(end_s)}.{self._hint(day)}")
         self._refuse_faults(rows)
 
         offset, start = self._intervals.offset_s[rows], self._start_s[rows]
@@ -160,7 +158,7 @@ class _Site:
             last = min(last, int(self._local_end_s[rows].max()) - midnight)
         first, last = first if start_s is None else start_s, last if end_s is None else end_s
         if first >= last:
-            raise InputError(f"The period from {_clock(first)} to {_clock(last)} is empty.{self._hint(day)}")
+            raise InputError(f"The period from {clock(first)} to {clock(last)} is empty.{self._hint(day)}")
         return first, last
 
     def _refuse_faults(self, rows: Ints) -> None:
@@ -198,7 +196,7 @@ class _Site:
 
     def _hint(self, day: date) -> str:
         periods = _covered(self._intervals, midnight_s(day))
-        spans = listing(f"{_clock(first)}-{_clock(last)}" for first, last in periods)
+        spans = listing(f"{clock(first)}-{clock(last)}" for first, last in periods)
         return f" That day is counted {spans}; choose a period with --from and --to." if periods else ""
 
 
@@ -229,5 +227,6 @@ def _covered(intervals: Intervals, midnight: int) -> list[tuple[int, int]]:
     return periods
 
 
-def _clock(second: int) -> str:
+def clock(second: int) -> str:
+    """Seconds after midnight as ``HH:MM``."""
     return f"{second // HOUR_S:02d}:{second % HOUR_S // 60:02d}"

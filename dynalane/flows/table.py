@@ -49,11 +49,6 @@ def unescape_cell(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def to_csv(table: pd.DataFrame) -> str:
-    """The table in its plain CSV form."""
-    return "".join(csv_chunks(table))
-
-
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write the table as CSV, all of it or none; gzipped if ``path`` ends in ``.gz``."""
     with atomic(path) as scratch, scratch.open("wb") as file:

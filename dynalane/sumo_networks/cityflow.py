@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from dynalane.errors import InputError
-from dynalane.sumo_networks.config import parse_xml
+from dynalane.sumo_networks.config import DAMAGED_GZIP, parse_xml
 from dynalane.sumo_networks.programme import add_cycle
 from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
 from dynalane.sumo_networks.topology import Phase
@@ -101,7 +101,7 @@ def _load(path: Path, kind: type[T]) -> T:
         if len(data) > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
         return msgspec.json.decode(data.decode("utf-8-sig"), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, gzip.BadGzipFile, EOFError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, *DAMAGED_GZIP) as error:
         raise InputError(f"{path} is not a CityFlow file of this kind: {error}") from None
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import xml.etree.ElementTree as ET
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,15 +10,11 @@ from urllib.parse import unquote
 
 from dynalane.errors import InputError
 
-_SYNONYMS = {
-    "net": "net-file",
-    "n": "net-file",
-    "routes": "route-files",
-    "r": "route-files",
-    "b": "begin",
-    "e": "end",
-}
-_SYNONYMS |= {"additional": "additional-files", "a": "additional-files"}
+MAX_FILE_MB = 1000
+SYNONYMS = {"n": "net-file", "r": "route-files", "a": "additional-files", "b": "begin", "e": "end"}
+"""SUMO's other names for the options that set a scenario."""
+SYNONYMS |= {"net": "net-file", "routes": "route-files", "additional": "additional-files"}
+DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class SumoFiles:
             files = cls(path.absolute(), tuple(route.absolute() for route in routes))
         else:
             options = {
-                _SYNONYMS.get(e.tag, e.tag): e.get("value", e.get("v", ""))
+                SYNONYMS.get(e.tag, e.tag): e.get("value", e.get("v", ""))
                 for e in parse_xml(path).iter()
                 if e.get("value") or e.get("v")
             }
@@ -67,6 +64,10 @@ class SumoFiles:
         for file in files.inputs:
             if not file.is_file():
                 raise InputError(f"{path} needs {file}, which does not exist.")
+            if file.stat().st_size > MAX_FILE_MB * 10**6:
+                raise InputError(
+                    f"{file} is over the limit of {MAX_FILE_MB:,} MB. Cut out the part to study."
+                )
         return files
 
     @property
@@ -123,7 +124,7 @@ def parse_xml(path: Path) -> ET.Element:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             return ET.parse(file).getroot()
-    except (ET.ParseError, gzip.BadGzipFile, EOFError) as error:
+    except (ET.ParseError, *DAMAGED_GZIP) as error:
         raise InputError(f"{path} is not readable XML: {error}") from None
 
 

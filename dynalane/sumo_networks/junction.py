@@ -4,26 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from msgspec import Struct
-
 from dynalane.errors import InputError
+from dynalane.settings import Settings
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS, exit_side
 
 DEFAULT_LANES = "D L S R"
 MAX_LANES = 7  # the fast engine keeps a junction's lanes, in and out, in the bits of one integer
 LANE_TURNS = {"L": (LEFT,), "D": (LEFT, STRAIGHT), "S": (STRAIGHT,), "SR": (STRAIGHT, RIGHT), "R": (RIGHT,)}
 _LANE_ORDER = re.compile(r"(D (L )+|(L )*(D )?)(S )*(SR )?(R )*")
-
-
-class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A group of settings in which an unknown key or a value out of range is an error."""
-
-    def require(self, **ranges: tuple[float, float]) -> None:
-        """Refuse any named field that is set and lies outside its inclusive range."""
-        for name, (low, high) in ranges.items():
-            value = getattr(self, name)
-            if value is not None and not low <= value <= high:
-                raise InputError(f"{name} must be between {low:g} and {high:g}, not {value}.")
 
 
 class Approach(Settings, frozen=True):
@@ -81,16 +69,18 @@ class Junction(Settings, frozen=True):
 
     @classmethod
     def from_lanes(
-        cls, lanes: str | Mapping[str, str], sides: Iterable[str] = SIDES, **shared: Any
+        cls, lanes: "str | Mapping[str, str] | Junction", sides: Iterable[str] = SIDES, **shared: Any
     ) -> "Junction":
         """Describe a junction by its lanes.
 
         Args:
             lanes: One layout for every arm, such as ``"L D S R"``, or one for each arm, as a mapping or
-                as ``"N: L D S R; E: L S SR; S: ...; W: ..."``.
+                as ``"N: L D S R; E: L S SR; S: ...; W: ..."``. A whole junction is returned as it is.
             sides: The arms that a single layout applies to. With three, it loses the lanes that lead nowhere.
             **shared: Other fields of :class:`Approach`, for every arm.
         """
+        if isinstance(lanes, Junction):
+            return lanes
         if isinstance(lanes, str) and not re.search("[:=]", lanes):
             _check_lanes(_split(lanes))
             present = tuple(sides)

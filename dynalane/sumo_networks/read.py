@@ -10,7 +10,7 @@ from typing import Any
 
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS
-from dynalane.sumo_networks.config import parse_xml
+from dynalane.sumo_networks.config import DAMAGED_GZIP, parse_xml
 from dynalane.sumo_networks.phases import derive_phases, programme_phases, programme_timing
 from dynalane.sumo_networks.topology import (
     CROSSING,
@@ -45,7 +45,7 @@ def read_network(path: Path, additional: Sequence[Path] = ()) -> Network:
                 xml.sax.parseString(
                     ET.tostring(programmes), sumolib.net.NetReader(net=net, withLatestPrograms=True)
                 )
-    except (xml.sax.SAXException, KeyError, ValueError) as error:
+    except (xml.sax.SAXException, KeyError, ValueError, *DAMAGED_GZIP) as error:
         raise InputError(f"{path} is not a readable SUMO network: {error}") from None
     lanes = {lane.getID(): _lane(lane) for edge in net.getEdges() for lane in edge.getLanes()}
     controlled: dict[str, list[Any]] = {}

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import subprocess
 import warnings
 import xml.etree.ElementTree as ET
@@ -309,6 +310,16 @@ def test_a_broken_scenario_gets_one_message(old, new, cause, tmp_path):
     config.write_text(config.read_text().replace(old, new))
     with pytest.raises(DynalaneError, match=cause):
         run_episode(load_scenario(config), "native")
+
+
+@pytest.mark.parametrize("damage", ["cut", "garbled", "huge"])
+def test_a_damaged_or_huge_network_gets_one_message(damage, tmp_path):
+    packed, path = gzip.compress(b"<net>" + bytes(range(65, 91)) * 500 + b"</net>"), tmp_path / "a.net.xml.gz"
+    path.write_bytes(packed[:-30] if damage == "cut" else packed[:10] + b"\xff" * 50)
+    if damage == "huge":
+        os.truncate(path, 10**9 + 1)
+    with pytest.raises(DynalaneError, match="limit of 1,000 MB" if damage == "huge" else "not a readable"):
+        load_scenario(path)
 
 
 def test_pettingzoos_own_tests_pass():

@@ -7,7 +7,7 @@ import pytest
 
 from dynalane.errors import InputError
 from dynalane.flows.importers import read_counts
-from dynalane.flows.table import select_site, to_csv, write_table
+from dynalane.flows.table import csv_chunks, select_site, write_table
 
 PLAIN = """site,time,minutes,approach,turn,count,class,source,sample
 007,2023-11-05 01:00-04:00,60,N,left,3,car,observed,0
@@ -28,7 +28,7 @@ def test_the_plain_form_is_read_and_written_unchanged(plain):
     assert table["count"].tolist() == [3, -1, pd.NA, 0]
     assert table["utc_offset"].tolist() == [-240, -240, -300, -300]
     assert set(table["time"]) == {pd.Timestamp("2023-11-05 01:00")}
-    assert to_csv(table) == PLAIN
+    assert "".join(csv_chunks(table)) == PLAIN
 
 
 @pytest.mark.parametrize(

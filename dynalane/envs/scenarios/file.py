@@ -13,8 +13,9 @@ from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.synthetic import PATTERNS, Pattern, known
+from dynalane.settings import Settings
 from dynalane.sumo_networks.compass import SIDES, TURNS
-from dynalane.sumo_networks.junction import Junction, Settings
+from dynalane.sumo_networks.junction import Junction
 
 FORMAT = 1
 MAX_BYTES = 1_000_000

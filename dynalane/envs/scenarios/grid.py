@@ -44,11 +44,7 @@ class GridScenario(Scenario):
         columns, rows = (int(name[2] or 3), 1) if name[1] else (int(name[3] or 3), int(name[4] or 3))
         if not 1 <= columns * rows <= MAX_JUNCTIONS:
             raise InputError(f"A grid has 1 to {MAX_JUNCTIONS} junctions, not {columns * rows}.")
-        junction = (
-            options.lanes
-            if isinstance(options.lanes, Junction)
-            else Junction.from_lanes(options.lanes or "L D S R")
-        )
+        junction = Junction.from_lanes(options.lanes or "L D S R")
         if len(junction.arms) < len(SIDES):
             raise InputError("The junctions of a grid have four arms.")
         self.traffic = synthetic_traffic(PATTERNS["tidal-medium"].draw, options)

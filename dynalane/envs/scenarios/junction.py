@@ -29,7 +29,7 @@ class JunctionScenario(Scenario):
         self.site, self.days, self.passed_over = traffic.site, traffic.days, traffic.passed_over
         self.drivers = as_settings(options.drivers, Drivers)
         self.junctions = [
-            lanes if isinstance(lanes, Junction) else Junction.from_lanes(lanes, traffic.sides)
+            Junction.from_lanes(lanes, traffic.sides)
             for lanes in (pattern.layouts if options.lanes is None else [options.lanes])
         ]
         self._networks = [build_network(junction) for junction in self.junctions]

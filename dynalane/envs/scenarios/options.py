@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime as dt
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from dynalane.envs.settings import Timing
 from dynalane.errors import InputError
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.importers import ReadOptions
+from dynalane.settings import require
 from dynalane.sumo_networks.junction import Junction
 
 MAX_DURATION_S = 7 * 86400
@@ -65,11 +65,8 @@ class Options:
     def __post_init__(self) -> None:
         if isinstance(self.routes, str | os.PathLike):
             object.__setattr__(self, "routes", [self.routes])
-        limits = {"scale": (0, MAX_SCALE), "duration_s": (1, MAX_DURATION_S), "saturation_loss": (0, 0.5)}
-        for name, (low, high) in (limits | {"window_s": (60, MAX_DURATION_S)}).items():
-            value = getattr(self, name)
-            if value is not None and not (math.isfinite(value) and low <= value <= high):
-                raise InputError(f"{name} must be between {low} and {high}, not {value}.")
+        require(self, scale=(0, MAX_SCALE), saturation_loss=(0, 0.5))
+        require(self, duration_s=(1, MAX_DURATION_S), window_s=(60, MAX_DURATION_S))
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Options":

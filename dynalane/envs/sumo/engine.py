@@ -19,6 +19,7 @@ from dynalane.envs.sumo.overlay import VIEW_SETTINGS
 from dynalane.envs.sumo.simulation import Order, Report, Setup
 from dynalane.errors import InputError, SimulatorError
 from dynalane.flows.drivers import added_reaction_s
+from dynalane.sumo_networks.config import SYNONYMS
 from dynalane.sumo_networks.tools import Scratch
 from dynalane.sumo_networks.topology import ASPECT_LETTERS
 
@@ -44,13 +45,8 @@ _UNDER_CONTROL = {"--ignore-junction-blocker": "20"}
 _EPISODES_OWN = ("--step-length", "--net-file", "--configuration-file", "--begin", "--end")
 _FILE_LISTS = ("--additional-files", "--route-files")
 _SHORT = {"-g": "--gui-settings-file", "-S": "--start", "-Q": "--quit-on-end", "-X": "--xml-validation"}
-_SHORT |= {
-    "-a": "--additional-files",
-    "--additional": "--additional-files",
-    "-r": "--route-files",
-    "-n": "--net-file",
-}
-_SHORT |= {"-c": "--configuration-file", "-b": "--begin", "-e": "--end"}
+_SHORT |= {"-c": "--configuration-file"}
+_SHORT |= {"-" * min(len(name), 2) + name: f"--{option}" for name, option in SYNONYMS.items()}
 
 
 class SumoEngine(Engine):

@@ -15,9 +15,10 @@ from dynalane.envs.palette import lane_look
 from dynalane.experiments.animation import as_gif, film
 from dynalane.experiments.bench.plots import smoothed
 from dynalane.experiments.study.search import Found, busiest
-from dynalane.experiments.study.verdict import Findings, clock
+from dynalane.experiments.study.verdict import Findings
 from dynalane.flows.demand import Demand
 from dynalane.flows.flow_file import TURN_COLOURS
+from dynalane.flows.period import clock
 from dynalane.sumo_networks.compass import LEFT, SIDES, STRAIGHT, TURNS
 
 _OPTION_COLOURS = ("#555555", "#e67814", "#1a8a5a", "#8a4fc7")

@@ -125,11 +125,7 @@ def _with_file(scenario: Path | None, options: Options) -> tuple[Pattern | None,
 
 
 def _junction(options: Options, sides: tuple[str, ...]) -> Junction:
-    junction = (
-        options.lanes
-        if isinstance(options.lanes, Junction)
-        else Junction.from_lanes(options.lanes or ASSUMED_LANES, sides)
-    )
+    junction = Junction.from_lanes(options.lanes or ASSUMED_LANES, sides)
     if not any("D" in arm.kinds for arm in junction.arms.values()):
         raise InputError(
             'No lane is marked D, so there is nothing to study. Mark the candidates, as in --lanes "L D S R".'

@@ -14,6 +14,7 @@ from dynalane.experiments.study.confirm import FIXED, TIMETABLE, Window, left_ou
 from dynalane.experiments.study.options import switches
 from dynalane.experiments.study.search import Found
 from dynalane.experiments.study.site import Site
+from dynalane.flows.period import clock
 from dynalane.sumo_networks.topology import MODES
 
 WORTH_SHARE = 0.02
@@ -116,8 +117,3 @@ class Findings:
         """The confirmed hours, in words."""
         spans = (window.of(self.site.periods) for window in self.windows)
         return [f"{clock(span.clock_s)} to {clock(span.clock_s + span.duration_s)}" for span in spans]
-
-
-def clock(seconds: float) -> str:
-    """A time of day."""
-    return f"{int(seconds) // 3600:02}:{int(seconds) // 60 % 60:02}"
