@@ -5,7 +5,7 @@
 set -eu
 part=$1 out=${2:-runs/controllers} data=${DATA:-../shared/data}
 each() { option=$1; shift; for value in "$@"; do printf ' --%s %s' "$option" "$value"; done; }
-rules=$(each controller advanced-mp+static advanced-mp+schedule advanced-mp+queue)
+rules=$(each controller advanced-mp+static advanced-mp+schedule advanced-mp+queue actuated+queue)
 headline=$(each scenario tidal tidal-medium surge inner day@07:00-09:00 day@16:30-18:30)
 models=
 
@@ -50,8 +50,9 @@ lanes)
     bench fixed --scenario tidal --lanes "L S S R" $(each controller advanced-mp mtgad-plus) ;;
 days)
     for day in muenster_03150:2015-09-15 muenster_01050:2015-09-15 saltlake_7241:2023-10-24; do
-        bench "${day%:*}" --counts "$data/counts/${day%:*}.csv.gz" --day "${day#*:}" --lanes "L D S S R" \
-            $(each controller advanced-mp+schedule mtgad-plus)
+        set -- --counts "$data/counts/${day%:*}.csv.gz" --day "${day#*:}" --lanes "L D S S R"
+        bench "${day%:*}-rules" "$@" --engine fast $rules
+        bench "${day%:*}" "$@" $(each controller advanced-mp+schedule mtgad-plus)
     done ;;
 networks)
     for pair in cologne1:advanced-mp ingolstadt1:actuated cologne3:actuated; do
@@ -59,7 +60,8 @@ networks)
         config=$data/networks/$map/$map.sumocfg
         train "$map" mtgad-plus --scenario "$config" --init mtgad-plus --budget 4min
         bench "$map" --scenario "$config" $models $(each controller native "${pair#*:}" mtgad-plus)
-    done ;;
+    done
+    bench cologne3-more --scenario "$config" $models --controller actuated --seeds 30 ;;
 *)
     echo "PART is one of rules, agents, ablations, transfer, lanes, days and networks." >&2
     exit 2 ;;

@@ -174,10 +174,12 @@ def _rebuild(files: SumoFiles, conversions: list[Conversion], out: Path) -> None
         cwd=scratch.path,
     )
     plain = {kind: parse_xml(scratch.path / f"plain.{kind}.xml") for kind in ("edg", "con", "tll")}
+    edges = {edge.get("id"): edge for edge in plain["edg"].iter("edge")}
     for one in conversions:
-        _mark_lanes(plain["edg"], one)
-        _rewire(plain["con"], one, with_signal=False)
-        _rewire(plain["tll"], one, with_signal=True)
+        _mark_lanes(edges[one.edge + SOLID_SUFFIX], one)
+    _add_left_turns(plain["con"], conversions)
+    _add_left_turns(plain["tll"], conversions)
+    _feed_one_to_one(plain["con"], conversions)
     for kind, root in plain.items():
         write_xml(root, scratch.path / f"plain.{kind}.xml")
     run_tool(
@@ -192,8 +194,7 @@ def _rebuild(files: SumoFiles, conversions: list[Conversion], out: Path) -> None
     write_xml(parse_xml(scratch.path / "new.net.xml"), out)
 
 
-def _mark_lanes(edges: ET.Element, one: Conversion) -> None:
-    edge = next(edge for edge in edges.iter("edge") if edge.get("id") == one.edge + SOLID_SUFFIX)
+def _mark_lanes(edge: ET.Element, one: Conversion) -> None:
     lanes = {int(lane.attrib["index"]): lane for lane in edge.iter("lane")}
     for index in range(one.lanes):
         lane = lanes[index] if index in lanes else element(edge, "lane", index=index)
@@ -202,21 +203,26 @@ def _mark_lanes(edges: ET.Element, one: Conversion) -> None:
             element(lane, "param", key=DYNAMIC_KEY, value="true")
 
 
-def _rewire(connections: ET.Element, one: Conversion, with_signal: bool) -> None:
-    solid, exit_edge = one.edge + SOLID_SUFFIX, one.lefts[0].target.edge
-    lefts = [
-        c for c in connections.findall("connection") if (c.get("from"), c.get("to")) == (solid, exit_edge)
-    ]
-    lefts.sort(key=lambda c: (int(c.attrib["fromLane"]), int(c.attrib["toLane"])))
-    added = ET.SubElement(connections, "connection", {**lefts[0].attrib, "fromLane": str(one.lane)})
-    for connection, lane in zip([added, *lefts], one.exit_lanes, strict=True):
-        connection.set("toLane", str(lane))
-        connection.attrib.pop("shape", None)
-    if not with_signal:
-        for connection in [c for c in connections.findall("connection") if c.get("from") == one.edge]:
-            connections.remove(connection)
+def _add_left_turns(connections: ET.Element, conversions: list[Conversion]) -> None:
+    by_way: dict[tuple[str | None, str | None], list[ET.Element]] = {}
+    for connection in connections.findall("connection"):
+        by_way.setdefault((connection.get("from"), connection.get("to")), []).append(connection)
+    for one in conversions:
+        lefts = by_way[one.edge + SOLID_SUFFIX, one.lefts[0].target.edge]
+        lefts.sort(key=lambda c: (int(c.attrib["fromLane"]), int(c.attrib["toLane"])))
+        added = ET.SubElement(connections, "connection", {**lefts[0].attrib, "fromLane": str(one.lane)})
+        for connection, lane in zip([added, *lefts], one.exit_lanes, strict=True):
+            connection.set("toLane", str(lane))
+            connection.attrib.pop("shape", None)
+
+
+def _feed_one_to_one(connections: ET.Element, conversions: list[Conversion]) -> None:
+    split = {one.edge for one in conversions}
+    connections[:] = [c for c in connections if c.tag != "connection" or c.get("from") not in split]
+    for one in conversions:
         for index in range(one.lanes):
-            element(connections, "connection", from_=one.edge, to=solid, fromLane=index, toLane=index)
+            ends = {"from_": one.edge, "to": one.edge + SOLID_SUFFIX}
+            element(connections, "connection", **ends, fromLane=index, toLane=index)
 
 
 def reroute(root: ET.Element, edges: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """Reading any SUMO network into its topology, with sumolib."""
 
+import functools
 import heapq
 import math
 import xml.etree.ElementTree as ET
@@ -178,6 +179,10 @@ def _via(net: Any, connection: Any) -> list[Any]:
 def _links(
     net: Any, connections: list[Any], movement_of: dict[Any, int], lanes: dict[str, Lane]
 ) -> tuple[Link, ...]:
+    for node in {connection.getJunction() for connection in connections}:
+        node.getLinkIndex = functools.cache(
+            node.getLinkIndex
+        )  # sumolib searches anew for every pair of links
     places = {connection: connection.getJunctionIndex() for connection in connections}
     links = []
     for connection, place in places.items():
