@@ -99,7 +99,7 @@ def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
         if file.lanes:
             Junction.from_lanes(file.lanes)
         return _pattern(demand), Options(lanes=lanes, counts=counts, **settings)
-    except (ValueError, RecursionError) as error:  # the decoders' and our own errors are all ValueErrors
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:  # ours and TOML's are ValueErrors
         raise InputError(f"{path}: {error}") from None
 
 

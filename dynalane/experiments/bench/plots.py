@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from dynalane.envs.palette import lane_look
 from dynalane.files import atomic
@@ -72,6 +73,8 @@ def plot_learning(logs: Mapping[str, Sequence[Sequence[float]]], path: Path) -> 
     axis.set(
         xlabel="minutes of training", ylabel="queue per lane in training episodes", title="Learning curves"
     )
+    axis.yaxis.set_major_formatter(LogFormatter(labelOnlyBase=False))
+    axis.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
     axis.legend(fontsize=8)
     _save(figure, path)
 
