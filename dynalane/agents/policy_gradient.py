@@ -33,7 +33,7 @@ def returns(
         values: The critic's estimate for every decision, in order.
         last: ``[junction]`` its estimate after the last moment.
     """
-    ahead, luck = last.clone(), torch.zeros_like(last)
+    ahead, luck = last, torch.zeros_like(last)
     queues, surpluses = [], []
     by_moment = values.split([len(moment.junctions) for moment in moments])
     for moment, value in zip(reversed(moments), reversed(by_moment), strict=True):

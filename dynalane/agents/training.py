@@ -137,13 +137,13 @@ class TrainingRun:
     def _described(self, learner: Learner) -> dict[str, Any]:
         scenario = self.scenario
         data = {"scenario": scenario.described(), "site": scenario.site, "days": list(scenario.days)}
-        record = {"settings": learner.settings, **data, "engine": self.engine, "seed": self.seed}
-        return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
+        return _as_stored({"settings": learner.settings, **data, "engine": self.engine, "seed": self.seed})
 
     def _restore(self, learner: Learner, tensors: Mapping[str, torch.Tensor], record: dict[str, Any]) -> None:
         settings = msgspec.convert(record.get("settings"), type(learner.settings))  # with fields added since
+        record = record | _as_stored({"settings": settings})
         for key, value in self._described(learner).items():
-            if (settings != learner.settings) if key == "settings" else (record.get(key) != value):
+            if record.get(key) != value:
                 raise InputError(
                     f"{self.folder} was trained with other {key}: {record.get(key)}. Resume with the options that "
                     "started it (only --budget may change), or choose another --out."
@@ -209,6 +209,10 @@ class TrainingRun:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([LOG_COLUMNS, *log])
         write_text(self.folder / "log.csv", text.getvalue())
+
+
+def _as_stored(record: dict[str, Any]) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
 
 
 def _lineage(folder: Path) -> list[dict[str, Any]]:

@@ -180,9 +180,8 @@ def _links(
     net: Any, connections: list[Any], movement_of: dict[Any, int], lanes: dict[str, Lane]
 ) -> tuple[Link, ...]:
     for node in {connection.getJunction() for connection in connections}:
-        node.getLinkIndex = functools.cache(
-            node.getLinkIndex
-        )  # sumolib searches anew for every pair of links
+        # sumolib searches anew for every pair of links.
+        node.getLinkIndex = functools.cache(node.getLinkIndex)
     places = {connection: connection.getJunctionIndex() for connection in connections}
     links = []
     for connection, place in places.items():

@@ -52,14 +52,12 @@ def test_scores_turn_with_the_junction(kind):
         agent.perceive(out.observation, out.mask)
         *moment, phases = turned(spec, out.observation, out.mask)
         twin.perceive(*moment)
-    q_phase, q_turned = (agent.network.phases(one.phase_input())[0, 0] for one in (agent, twin))
+    unmasked = (one.phase_input()._replace(allowed=torch.ones(1, 1, 8).bool()) for one in (agent, twin))
+    q_phase, q_turned = (agent.network.phases(given)[0, 0] for given in unmasked)
     torch.testing.assert_close(q_turned, q_phase[phases])
     q_lane, q_turned = (agent.network.lanes(one.lane_input())[0] for one in (agent, twin))
     torch.testing.assert_close(q_turned, q_lane.roll(1, 0))
-    assert (
-        len(q_phase[out.mask[0, :8]].unique()) == out.mask[0, :8].sum() >= 4
-        and len(q_lane[:, 1].unique()) > 1
-    )
+    assert len(q_phase.unique()) == 8 and len(q_lane[:, 1].unique()) > 1
 
 
 def test_the_papers_groups():

@@ -16,8 +16,8 @@ from dynalane.errors import InputError
 from dynalane.files import atomic, claim, staged
 
 
-def write_hours(path, days, left=100):
-    rows = (f"2024-05-{day:02} {hour:02}:00,{left},200,300,50,70\n" for day in days for hour in range(24))
+def write_hours(path, days):
+    rows = (f"2024-05-{day:02} {hour:02}:00,100,200,300,50,70\n" for day in days for hour in range(24))
     path.write_text("time,NBL,NBT,SBT,EBL,WBT\n" + "".join(rows))
     return path
 

@@ -27,14 +27,14 @@ class MtGad:
 
     Attributes:
         minutes: ``[junction, movement, minute]`` arrivals, oldest first.
-        commit: How many lane decisions one stands for.
+        lane_steps: The steps from one lane decision to the next, which are more in training.
         seen: The step last perceived, by merged movement.
     """
 
     def __init__(self, settings: MtGadSettings) -> None:
         self.settings, self.network, self._least_width = settings, MtGadNetwork(settings), 1
         lasting = settings.lane_commit_s > settings.lane_every_s
-        self.commit = 1
+        self._commit = 1
         self.switch_margin = lasting * (_POLICY_MARGIN if settings.policy_gradient else _Q_MARGIN)
 
     @classmethod
@@ -44,7 +44,7 @@ class MtGad:
 
     def prepare_training(self, scenario: Scenario) -> None:
         """Make lane decisions last, and give all episodes the same number of movements, so that they stack."""
-        self.commit = max(round(self.settings.lane_commit_s / self.settings.lane_every_s), 1)
+        self._commit = max(round(self.settings.lane_commit_s / self.settings.lane_every_s), 1)
         self.switch_margin = 0.0
         self._least_width = merged_width(s for network in scenario.networks() for s in network.signals)
 
@@ -52,9 +52,10 @@ class MtGad:
         width = max(merged_width(spec.signals), self._least_width)
         self.spec, self.layout, self._steps = spec, layouts(spec.signals, spec.shape, width), -1
         self.step_s = int(spec.timing["step_s"][0])
-        self.lane_steps, self.minute_steps = (
+        self._first_lane_step, self.minute_steps = (
             max(round(s / self.step_s), 1) for s in (self.settings.lane_every_s, 60)
         )
+        self.lane_steps = self._first_lane_step * self._commit
         self.minutes = torch.full((len(spec), width, HISTORY_MIN + HORIZON_MIN), UNSEEN)
         self._arrivals, self._vehicles, self._predicted, self._usual = np.zeros(
             (4, len(spec), width), np.float32
@@ -74,7 +75,7 @@ class MtGad:
         self._vehicles += self.seen.vehicles + self.seen.backlog
         self._steps += 1
         has_lanes = self._steps > 0 and self.spec.shape.dynamic_lanes > 0
-        self.lanes_due = has_lanes and (self._steps - self.lane_steps) % (self.lane_steps * self.commit) == 0
+        self.lanes_due = has_lanes and (self._steps - self._first_lane_step) % self.lane_steps == 0
         self.minute_passed = has_lanes and self._steps % self.minute_steps == 0
         if self.minute_passed:
             latest = torch.tensor(self._arrivals * (60 / (self.minute_steps * self.step_s)))

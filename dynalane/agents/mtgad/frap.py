@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dynalane.agents.mtgad.inputs import BranchInput
+from dynalane.agents.mtgad.layers import dense
 
 _PAIR_UNITS = 20  # as in the paper
 
@@ -21,9 +22,7 @@ class CompetitionScores(nn.Module):
         self.relation = nn.Parameter(
             1 + 0.1 * torch.randn(2, _PAIR_UNITS)
         )  # competing, or sharing a movement
-        self.head = nn.Sequential(
-            nn.Linear(_PAIR_UNITS, _PAIR_UNITS), nn.ReLU(True), nn.Linear(_PAIR_UNITS, 1)
-        )
+        self.head = dense(_PAIR_UNITS, _PAIR_UNITS, 1)
 
     def forward(self, encoded: Tensor, given: BranchInput) -> Tensor:
         serves = given.groups[..., : self.served_groups, :].any(-2).float()

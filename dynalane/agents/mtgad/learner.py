@@ -51,7 +51,7 @@ class MtGadLearner(QLearner):
                 action[:, 1:] = explored(action[:, 1:], lanes.allowed, settings.explore_lane, progress())
             free = phases.allowed.sum((1, 2)) > (0 if joint else 1)
             self.memory.add([*phases, *(lanes if joint and lanes else ())], action, reward, free, over)
-            lane_reward += reward / (agent.lane_steps * self.agent.commit)
+            lane_reward += reward / agent.lane_steps
             if lanes and not joint:
                 self.lane_memory.add(lanes, action, lane_reward, torch.ones_like(free), over)
                 lane_reward = torch.zeros(world.rows)
@@ -118,9 +118,7 @@ class MtGadLearner(QLearner):
             taken, best = self._lane_values(sample.before, modes, sample.after)
             switches = BranchInput(*sample.before).changes(modes)
             target = discounted(
-                sample,
-                self.agent.discount(self.settings.gamma_lane, self.agent.lane_steps * self.agent.commit),
-                best,
+                sample, self.agent.discount(self.settings.gamma_lane, self.agent.lane_steps), best
             )
             yield nn.functional.huber_loss(taken, target - self.settings.switch_cost * switches)
 

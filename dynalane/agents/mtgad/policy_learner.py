@@ -82,7 +82,7 @@ class PolicyLearner(Learner):
 
     def _timescales(self) -> tuple[_Timescale, _Timescale]:
         agent, settings, rows = self.agent, self.settings, self.world.rows
-        steps, least = agent.lane_steps * agent.commit, _LEAST_ROLLOUT // rows
+        steps, least = agent.lane_steps, _LEAST_ROLLOUT // rows
         epochs = _SCARCE_EPOCHS if rows < _SCARCE_ROWS else 1
         return _Timescale(
             branch=cast(PolicyBranch, agent.network.phases),

@@ -87,16 +87,21 @@ def start_runs(
         left_out(found.setup.sides[lane]): without(found.timetable, found.fixed, lane) for lane in lanes
     }
     days: list[tuple[Any, list[Demand]]] = [*site.checks.items()] or [(site.day, site.periods)]
-    runs, jobs = [], {}
+    setup, runs, jobs = found.setup, [], {}
+    shared = key_of(
+        msgspec.to_builtins(setup.junction), setup.options.described(), setup.signals, fingerprint(AGENT)
+    )
     for n, seed in enumerate(seeds):
         day, periods = days[n % len(days)]
         for w, window in enumerate(windows):
             demand = window.of(periods)
+            traffic = key_of(shared, demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist())
             slots = slice(demand.clock_s // SLOT_S, -(-(demand.clock_s + demand.duration_s) // SLOT_S))
             for option, table in (*tables.items(), (ADAPTIVE, found.fixed), (AGENT_ALONE, found.fixed)):
                 key = (seed, w, table[slots].tobytes() if option in tables else option)
                 if key not in jobs:
-                    jobs[key] = _submit(store, found.setup, demand, option, table, seed)
+                    stored_as = key_of(traffic, option, table.tolist(), seed)
+                    jobs[key] = store.submit(stored_as, _episode, setup, demand, option, table, seed)
                 runs.append(Run(option, w, seed, str(day or ""), jobs[key]))
     return runs
 
@@ -106,15 +111,6 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(
         {**run.result.result(), "option": run.option, "window": run.window, "day": run.day} for run in runs
     )
-
-
-def _submit(
-    store: JobStore, setup: Setup, demand: Demand, option: str, table: Table, seed: int
-) -> "Future[dict[str, Any]]":
-    traffic = demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist()
-    site = msgspec.to_builtins(setup.junction), setup.options.described(), setup.signals, fingerprint(AGENT)
-    key = key_of(site, traffic, option, table.tolist(), seed)
-    return store.submit(key, _episode, setup, demand, option, table, seed)
 
 
 def _episode(setup: Setup, demand: Demand, option: str, table: Table, seed: int) -> dict[str, Any]:
