@@ -15,12 +15,12 @@ import pandas as pd
 from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import spearmanr
 
+from dynalane.agents.heuristics.base import cycles, lanes_open
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.lanes import Static
+from dynalane.agents.heuristics.signals import Webster
+from dynalane.agents.heuristics.webster import critical_ratios, flow_ratios
 from dynalane.agents.rollout import play
-from dynalane.agents.rules.base import cycles, lanes_open
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.lanes import Static
-from dynalane.agents.rules.signals import Webster
-from dynalane.agents.rules.webster import critical_ratios, flow_ratios
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
 

@@ -14,7 +14,7 @@ import pandas as pd
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.experiments.episodes import run_episode
 from dynalane.experiments.statistics import Estimate
-from dynalane.experiments.stdiff_benchmark import Settings, junction_maps, split, trained
+from dynalane.experiments.stdiff.benchmark import Settings, junction_maps, split, trained
 from dynalane.flows.importers import read_counts
 from dynalane.stdiff_bridge import baselines
 from dynalane.stdiff_bridge.factors import Calendar

@@ -1,6 +1,6 @@
 """``python -m dynalane``."""
 
-from dynalane.experiments.cli import main
+from dynalane.experiments.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -56,7 +56,7 @@ def entry(function: F) -> F:
 @functools.cache
 def _digest() -> str:
     package = Path(__file__).parent
-    sources = ["compiled.py", "flows/arrivals.py", "envs/rules/*.py", "envs/fast/*.py"]
+    sources = ["compiled.py", "flows/arrivals.py", "envs/control/*.py", "envs/engines/fast/*.py"]
     files = sorted(path for pattern in sources for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 

@@ -8,7 +8,7 @@ import click
 import pytest
 
 from dynalane.envs.scenarios.load import load_scenario
-from dynalane.experiments.cli import cli
+from dynalane.experiments.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.envs.rules.features import AGE, GREEN, LANES, View
-from dynalane.envs.rules.state import Shape
+from dynalane.envs.control.features import AGE, GREEN, LANES, View
+from dynalane.envs.control.state import Shape
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Signal
 
 Floats = NDArray[np.float32]

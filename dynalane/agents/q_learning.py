@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dynalane.agents.replay import Replay
 from dynalane.agents.settings import QSettings
 from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun, rate_share
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 
 _TARGET_EVERY = 4
 _FULL_RATE_ROWS = (

@@ -16,10 +16,10 @@ import numpy as np
 
 from dynalane import checkpoints
 from dynalane.agents.controller import Controller, as_controller
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.lanes import LANE_RULES
+from dynalane.agents.heuristics.signals import SIGNAL_RULES
 from dynalane.agents.mtgad.settings import PRESETS
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.lanes import LANE_RULES
-from dynalane.agents.rules.signals import SIGNAL_RULES
 from dynalane.agents.settings import SB3_PRESETS
 from dynalane.errors import InputError
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from dynalane.agents.controller import Controller
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.world import World
 
 

@@ -22,7 +22,7 @@ from dynalane.agents.q_learning import log_reward
 from dynalane.agents.settings import Sb3Settings
 from dynalane.agents.trained import load_model
 from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun, rate_share
-from dynalane.envs.rules.features import HIGH, View
+from dynalane.envs.control.features import HIGH, View
 from dynalane.envs.sb3 import Sb3VecEnv
 from dynalane.envs.world import SEEDS
 

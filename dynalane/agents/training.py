@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from dynalane import checkpoints
 from dynalane.agents.trained import NETWORK, load_weights
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import MAX_MEMBERS, SEEDS, World
 from dynalane.errors import InputError

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from dynalane.envs.engine import Pose
+from dynalane.envs.control.state import OPEN
+from dynalane.envs.engines.base import Pose
 from dynalane.envs.palette import Colour, lane_look
-from dynalane.envs.rules.state import OPEN
 from dynalane.envs.world import World
 from dynalane.flows.flow_file import TURN_COLOURS
 from dynalane.sumo_networks.compass import TURNS

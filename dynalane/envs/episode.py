@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.envs.settings import Timing
+from dynalane.envs.control.timing import Timing
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements, write_flows

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.envs.rules.features import View
+from dynalane.envs.control.features import View
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.spec import Spec

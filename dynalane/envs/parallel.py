@@ -10,9 +10,9 @@ from gymnasium.utils import seeding
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
+from dynalane.envs.control.features import View
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.intersection import RENDERING, check_render_mode
-from dynalane.envs.rules.features import View
-from dynalane.envs.rules.step import Outcome
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.spec import Spec
 from dynalane.envs.task import ObservationFn, RewardFn, Task

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.envs.control.features import Array, View
+from dynalane.envs.control.state import Shape, State
 from dynalane.envs.episode import Flows
-from dynalane.envs.rules.features import Array, View
-from dynalane.envs.rules.state import Shape, State
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Signal
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
-from dynalane.envs.rules.features import HIGH, View, observation_size
-from dynalane.envs.rules.state import Shape
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.features import HIGH, View, observation_size
+from dynalane.envs.control.state import Shape
+from dynalane.envs.control.step import Outcome
 
 ObservationFn = Callable[[View[Any]], ArrayLike]
 """From the named view of a batch to ``[junction, ...]`` observations."""

@@ -9,9 +9,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from dynalane.envs.control.features import View
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.intersection import check_render_mode, single_junction
-from dynalane.envs.rules.features import View
-from dynalane.envs.rules.step import Outcome
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.spec import Spec
 from dynalane.envs.task import ObservationFn, RewardFn, Task

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dynalane.compiled import pinned
-from dynalane.envs.engine import Engine
+from dynalane.envs.control.state import Shape, State, allocate, initial_row
+from dynalane.envs.control.step import Outcome, in_range, observe_all
+from dynalane.envs.control.timing import Timing
+from dynalane.envs.engines.base import Engine
 from dynalane.envs.episode import Episode
-from dynalane.envs.rules.state import Shape, State, allocate, initial_row
-from dynalane.envs.rules.step import Outcome, in_range, observe_all
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.settings import Timing
 from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
 from dynalane.sumo_networks.topology import Signal
@@ -65,11 +65,11 @@ class World:
         )
         self.engine: Engine
         if engine == "sumo":
-            from dynalane.envs.sumo.engine import SumoEngine
+            from dynalane.envs.engines.sumo.engine import SumoEngine
 
             self.engine = SumoEngine(self.state, self.signals, gui=gui, sumo_args=sumo_args, native=native)
         else:
-            from dynalane.envs.fast.engine import FastEngine
+            from dynalane.envs.engines.fast.engine import FastEngine
 
             _refuse_on_fast(
                 scenarios, {"SUMO-GUI": gui, "sumo_args": sumo_args, "a native programme": native}

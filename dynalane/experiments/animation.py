@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from dynalane.agents.controller import Controller
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.drawing import draw
-from dynalane.envs.rules.step import Outcome
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import World
 from dynalane.experiments.episodes import run_episode

@@ -6,11 +6,11 @@ from typing import Any
 
 from dynalane import __version__, checkpoints
 from dynalane.agents.controller import Controller
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.tuning import tune
 from dynalane.agents.registry import make_controller, model_folder
 from dynalane.agents.rollout import play
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.tuning import tune
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import World
 from dynalane.sumo_networks.tools import sumo_version

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.agents.rules.base import cycle, lanes_open
-from dynalane.agents.rules.lanes import Static
-from dynalane.agents.rules.webster import critical_ratios, flow_ratios, green_times
+from dynalane.agents.heuristics.base import cycle, lanes_open
+from dynalane.agents.heuristics.lanes import Static
+from dynalane.agents.heuristics.webster import critical_ratios, flow_ratios, green_times
+from dynalane.envs.engines.sumo.overlay import VIEW_SETTINGS
 from dynalane.envs.episode import JunctionEpisode
 from dynalane.envs.scenarios.junction import JunctionScenario
 from dynalane.envs.spec import Spec
-from dynalane.envs.sumo.overlay import VIEW_SETTINGS
 from dynalane.envs.world import World
 from dynalane.files import atomic
 from dynalane.flows.flow_file import write_config, write_flows

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.world import World
 from dynalane.files import write_text
 

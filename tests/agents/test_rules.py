@@ -3,12 +3,12 @@ import itertools
 import numpy as np
 import pytest
 
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.lanes import Static, cheapest_path
+from dynalane.agents.heuristics.signals import AdvancedMaxPressure
+from dynalane.agents.heuristics.tuning import tune
 from dynalane.agents.registry import make_controller
 from dynalane.agents.rollout import play
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.lanes import Static, cheapest_path
-from dynalane.agents.rules.signals import AdvancedMaxPressure
-from dynalane.agents.rules.tuning import tune
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
 from dynalane.errors import InputError

@@ -204,7 +204,7 @@ def test_a_frame_shows_vehicles_and_each_lanes_mode(engine):
 
 def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
     script = (
-        "import sys; from dynalane.experiments.cli import cli; cli(['--help'], standalone_mode=False);"
+        "import sys; from dynalane.experiments.cli.main import cli; cli(['--help'], standalone_mode=False);"
         "print(sorted({'torch', 'libsumo', 'numba', 'pandas', 'sumolib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith(

@@ -27,7 +27,7 @@ def test_json_is_the_only_output_even_when_sumo_talks(dynalane_cli):
 
 
 def test_a_rule_run_never_imports_torch():
-    script = "import sys; from dynalane.experiments.cli import cli; "
+    script = "import sys; from dynalane.experiments.cli.main import cli; "
     script += "cli(['run', 'tidal', '--to', '00:02'], standalone_mode=False)"
     done = subprocess.run(
         [sys.executable, "-c", f"{script}; print('torch' in sys.modules)"], capture_output=True, text=True

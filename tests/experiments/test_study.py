@@ -8,7 +8,7 @@ import pytest
 
 from dynalane.envs.scenarios.options import Options
 from dynalane.errors import InputError
-from dynalane.experiments.demo import demo_counts
+from dynalane.experiments.study.demo import demo_counts
 from dynalane.experiments.study.options import Setup, constant
 from dynalane.experiments.study.site import counted_site
 from dynalane.flows.importers import read_counts

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from click.testing import CliRunner
 
-from dynalane.experiments.cli import cli
-from dynalane.experiments.stdiff_benchmark import Settings, split
+from dynalane.experiments.cli.main import cli
+from dynalane.experiments.stdiff.benchmark import Settings, split
 from dynalane.flows.importers import read_counts
 from dynalane.flows.period import day_demands
 from dynalane.flows.table import write_table

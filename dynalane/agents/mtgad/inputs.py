@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dynalane.agents.lane_groups import Floats, Layout
 from dynalane.agents.mtgad.settings import MtGadSettings
-from dynalane.envs.rules.features import View
-from dynalane.envs.rules.state import BAND_EDGES_M
+from dynalane.envs.control.features import View
+from dynalane.envs.control.state import BAND_EDGES_M
 
 _VEHICLES, _RATE, _SECONDS = 10.0, 8.0, 60.0
 

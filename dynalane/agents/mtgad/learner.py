@@ -11,7 +11,7 @@ from dynalane.agents.mtgad.settings import MtGadSettings
 from dynalane.agents.q_learning import QLearner, best_value, explored, log_reward
 from dynalane.agents.replay import Replay, discounted
 from dynalane.agents.training import Progress, Rewards, TrainingRun
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 
 _LANE_UPDATE_SHARE = 6  # one update of the lane branch for this many of the phase branch
 _FORCED_STEPS = 4  # a change of phase and its minimum green leave no choice for up to this long

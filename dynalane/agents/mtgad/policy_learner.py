@@ -14,7 +14,7 @@ from dynalane.agents.mtgad.policy import PolicyBranch
 from dynalane.agents.mtgad.settings import MtGadSettings
 from dynalane.agents.policy_gradient import Moment
 from dynalane.agents.training import Learner, Progress, Rewards, TrainingRun, rate_share
-from dynalane.envs.rules.step import Outcome
+from dynalane.envs.control.step import Outcome
 
 _PHASE_ROLLOUT, _LANE_ROLLOUT = 48, 16  # moments between two updates of a branch
 _LEAST_ROLLOUT = 2048  # or as many as hold this many moments of single junctions

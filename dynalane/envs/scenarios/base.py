@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dynalane.envs.control.timing import Timing
 from dynalane.envs.episode import Episode
 from dynalane.envs.scenarios.options import Options, as_settings
-from dynalane.envs.settings import Timing
 from dynalane.sumo_networks.topology import Network
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from dynalane.envs.control.timing import Timing
 from dynalane.envs.scenarios.options import MAX_DURATION_S, Options
-from dynalane.envs.settings import Timing
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers

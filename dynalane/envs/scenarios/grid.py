@@ -9,9 +9,9 @@ import numpy as np
 
 from dynalane.envs.episode import Flows
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.scenarios.network import RoutedEpisode, routed_flows
 from dynalane.envs.scenarios.options import Options, as_settings
 from dynalane.envs.scenarios.traffic import synthetic_traffic
+from dynalane.envs.scenarios.user_network import RoutedEpisode, routed_flows
 from dynalane.errors import InputError
 from dynalane.flows.arrivals import VEHICLE, draw_vehicles
 from dynalane.flows.demand import Demand

@@ -8,8 +8,8 @@ from dynalane.envs.scenarios import grid
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.file import read_scenario
 from dynalane.envs.scenarios.junction import JunctionScenario
-from dynalane.envs.scenarios.network import NetworkScenario
 from dynalane.envs.scenarios.options import Options
+from dynalane.envs.scenarios.user_network import NetworkScenario
 from dynalane.errors import InputError
 from dynalane.flows.synthetic import PATTERNS
 

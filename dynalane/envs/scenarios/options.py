@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from dynalane.envs.settings import Timing
+from dynalane.envs.control.timing import Timing
 from dynalane.errors import InputError
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.importers import ReadOptions

@@ -10,8 +10,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.registry import fingerprint
-from dynalane.agents.rules.controller import RuleController
 from dynalane.errors import DynalaneError
 from dynalane.experiments.bench.jobs import Setting, episode_job, tune_job
 from dynalane.experiments.resuming import JobStore, key_of

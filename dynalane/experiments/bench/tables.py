@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dynalane.agents.rules.controller import RuleController
+from dynalane.agents.heuristics.controller import RuleController
 from dynalane.experiments.episodes import MEASURES
 from dynalane.experiments.statistics import Estimate
 

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.agents.registry import fingerprint, make_controller
-from dynalane.agents.rules.lanes import SLOT_S
 from dynalane.experiments.episodes import run_episode
 from dynalane.experiments.resuming import JobStore, key_of
 from dynalane.experiments.study.options import AGENT, Setup, Table, switches, without

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynalane.agents.controller import Controller
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.lanes import SLOT_S, Timetable
 from dynalane.agents.registry import make_controller
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.lanes import SLOT_S, Timetable
 from dynalane.envs.scenarios.junction import JunctionScenario
 from dynalane.envs.scenarios.options import Options
 from dynalane.envs.spec import Spec

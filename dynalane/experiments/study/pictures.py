@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from dynalane.agents.rules.lanes import SLOT_S
+from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.envs.palette import lane_look
 from dynalane.experiments.animation import as_gif, film
 from dynalane.experiments.bench.plots import smoothed

@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from dynalane import __version__
-from dynalane.agents.rules.lanes import SLOT_S
+from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.experiments.episodes import MEASURES, RESULT_FORMAT
 from dynalane.experiments.export import export_episode
 from dynalane.experiments.statistics import Estimate

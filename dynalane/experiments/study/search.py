@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.heuristics.lanes import SLOT_S, Schedule, Static, Timetable
+from dynalane.agents.heuristics.tuning import FIRST_TUNING_SEED, tune
 from dynalane.agents.rollout import play
-from dynalane.agents.rules.controller import RuleController
-from dynalane.agents.rules.lanes import SLOT_S, Schedule, Static, Timetable
-from dynalane.agents.rules.tuning import FIRST_TUNING_SEED, tune
 from dynalane.envs.world import World
 from dynalane.envs.wrappers import joint_actions
 from dynalane.experiments.study.options import DAY_SLOTS, Setup, Table, constant, switches, without

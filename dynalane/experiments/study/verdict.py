@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dynalane.agents.rules.lanes import SLOT_S
+from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.experiments.statistics import Estimate
 from dynalane.experiments.study.confirm import FIXED, TIMETABLE, Window, left_out
 from dynalane.experiments.study.options import switches

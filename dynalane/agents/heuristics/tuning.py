@@ -1,0 +1,121 @@
+"""Tuning a rule controller to a scenario, on seeds that no reported result uses."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from dynalane.agents.heuristics.base import Grid, Rule
+from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.rollout import play
+from dynalane.envs.scenarios.base import Scenario
+from dynalane.envs.world import World
+
+FIRST_TUNING_SEED = 1_000_000
+_FINALISTS, _FINAL_SEEDS = 6, 6
+_LEADERS, _SUMO_SEEDS = 4, 2
+_LONG_S = 4 * 3600  # a longer episode holds several seeds' worth of traffic
+
+Values = dict[str, float]
+Candidate = tuple[Values, Values]
+
+
+def tune(controller: RuleController, scenario: Scenario) -> RuleController:
+    """The same rules with the parameters, of those not stated, that give the shortest queue.
+
+    Each rule's grid is searched with the other held: signals, then lanes, then signals again if the
+    lanes changed. The best few then meet on more seeds. It all runs on the fast engine. Where that cannot run
+    the scenario, SUMO tries one parameter at a time.
+    """
+    search = _Search(controller, scenario)
+    signals, lanes = (_open(rule) for rule in (controller.signals, controller.lanes))
+    if not any(signal.dynamic_lanes for network in scenario.networks() for signal in network.signals):
+        lanes = {}
+    if scenario.sumo_only:
+        for part, grid in enumerate((signals, lanes)):
+            for name in reversed(grid):
+                search.vary(part, {name: grid[name]})
+    else:
+        search.cover(0, signals)
+        if search.cover(1, lanes):
+            search.cover(0, signals)
+    return search.controller([search.best], 1) if len(search.queues) < 2 else search.finish()
+
+
+def _open(rule: Rule) -> Grid:
+    return {name: values for name, values in rule.grid.items() if name not in rule.stated}
+
+
+class _Search:
+    def __init__(self, controller: RuleController, scenario: Scenario) -> None:
+        self.scenario, self.kinds = scenario, (type(controller.signals), type(controller.lanes))
+        signals, lanes = (
+            {k: float(np.asarray(v)) for k, v in rule.parameters.items()}
+            for rule in (controller.signals, controller.lanes)
+        )
+        self.best: Candidate = (signals, lanes)
+        self.queues: dict[str, tuple[float, Candidate]] = {}
+
+    def cover(self, part: int, grid: Grid) -> bool:
+        """Search one rule's grid: its first two parameters, then the others for the best few of those.
+
+        Returns:
+            Whether the best candidate changed.
+        """
+        before, names = self.best, list(grid)
+        self.vary(part, {name: grid[name] for name in names[:2]})
+        self.vary(part, {name: grid[name] for name in names[2:]}, _LEADERS)
+        return self.best != before
+
+    def ranked(self) -> list[Candidate]:
+        """The candidates tried, best first."""
+        return [candidate for _, candidate in sorted(self.queues.values(), key=lambda entry: entry[0])]
+
+    def vary(self, part: int, grid: Grid, leaders: int = 1) -> None:
+        """Try every combination of ``grid`` in one rule of each of the best candidates."""
+        if not grid:
+            return
+        candidates = []
+        for base, values in itertools.product(
+            self.ranked()[:leaders] or [self.best], itertools.product(*grid.values())
+        ):
+            changed = base[part] | dict(zip(grid, map(float, values), strict=True))
+            candidates.append((base[0], changed) if part else (changed, base[1]))
+        new = [candidate for candidate in candidates if repr(candidate) not in self.queues]
+        for candidate, queue in zip(new, self.measure(new, [FIRST_TUNING_SEED]), strict=True):
+            self.queues[repr(candidate)] = queue, candidate
+        self.best = self.ranked()[0]
+
+    def finish(self) -> RuleController:
+        """Choose among the best few, on fresh seeds."""
+        slow = self.scenario.sumo_only or self.scenario.episode(FIRST_TUNING_SEED).duration_s > _LONG_S
+        finalists = self.ranked()[: _FINALISTS // 2 if slow else _FINALISTS]
+        seeds = FIRST_TUNING_SEED + 1 + np.arange(_SUMO_SEEDS if slow else _FINAL_SEEDS)
+        return self.controller([finalists[int(np.argmin(self.measure(finalists, seeds.tolist())))]], 1)
+
+    def controller(self, candidates: Sequence[Candidate], rows: int) -> RuleController:
+        """A controller that gives each candidate ``rows`` junctions of a batch."""
+
+        def column(part: int, name: str) -> float | np.ndarray:
+            values = [candidate[part][name] for candidate in candidates]
+            return values[0] if len(values) == 1 else np.repeat(values, rows)
+
+        signals, lanes = (
+            kind(**{name: column(part, name) for name in self.best[part]})
+            for part, kind in enumerate(self.kinds)
+        )
+        return RuleController(signals, lanes)
+
+    def measure(self, candidates: Sequence[Candidate], seeds: list[int]) -> list[float]:
+        """Each candidate's mean queue over ``seeds``."""
+        if not candidates:
+            return []
+        if self.scenario.sumo_only:
+            with World([self.scenario]) as world:
+                runs = [
+                    play(world, self.controller([one], 1), [seed])[0] for one in candidates for seed in seeds
+                ]
+        else:
+            with World([self.scenario] * len(candidates) * len(seeds), "fast") as world:
+                runs = play(world, self.controller(candidates, len(seeds)), seeds * len(candidates))
+        return list(np.reshape([run["queue"] for run in runs], (len(candidates), -1)).mean(1))

@@ -1,0 +1,1 @@
+"""What moves the vehicles: SUMO, or the fast engine."""

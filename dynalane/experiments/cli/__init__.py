@@ -1,0 +1,1 @@
+"""The ``dynalane`` command line: its commands and their options."""

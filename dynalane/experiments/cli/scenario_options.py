@@ -1,0 +1,81 @@
+"""The options that shape a scenario, for every command that simulates."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from dynalane.experiments.cli import shared_options
+from dynalane.experiments.cli.count_options import reading_options
+from dynalane.files import redirected
+
+
+def _days(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, str] | None:
+    if value is not None and value.count("..") != 1:
+        raise click.BadParameter("give the first and last day, as in 2015-01-01..2015-08-31.")
+    return (value.split("..")[0], value.split("..")[1]) if value else None
+
+
+_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "lanes": ("--lanes", {"help": 'Lanes from left to right, as "L D S R" or "N: L D S R; E: L S SR; ...".'}),
+    "counts": (
+        "--counts",
+        {"type": shared_options.FILE, "help": "A count file, whose vehicles replace the scenario's."},
+    ),
+    "site": ("--site", {"help": "The site to take from the counts."}),
+    "day": ("--day", {"metavar": "YYYY-MM-DD", "help": "The day to take from the counts."}),
+    "days": (
+        "--days",
+        {"metavar": "FIRST..LAST", "callback": _days, "help": "The days to take from the counts."},
+    ),
+    "start": ("--from", {"metavar": "HH:MM", "help": "Start at this time of day."}),
+    "end": ("--to", {"metavar": "HH:MM", "help": "End at this time of day."}),
+    "scale": ("--scale", {"type": float, "help": "Multiply the demand."}),
+    "saturation_loss": (
+        "--saturation-loss",
+        {"type": float, "help": "Slow discharge on dynamic lanes by this share, such as 0.23."},
+    ),
+    "routes": (
+        "--routes",
+        {"type": shared_options.FILE, "multiple": True, "help": "Route files for a .net.xml. Repeatable."},
+    ),
+    "at_signal": ("--at-signal", {"help": "On your own network, the signal that the counts were taken at."}),
+}
+
+
+def scenario_options(*left_out: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add the options, less any named, to a command. It gets those that are set as one keyword, ``settings``."""
+    names = [name for name in _OPTIONS if name not in left_out]
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def with_settings(**given: Any) -> Any:
+            values = {name: given.pop(name) for name in (*names, "reading")}
+            return command(
+                settings={name: value for name, value in values.items() if value not in (None, ())}, **given
+            )
+
+        wrapped = reading_options(with_settings)
+        for name in reversed(names):
+            wrapped = click.option(_OPTIONS[name][0], name, **_OPTIONS[name][1])(wrapped)
+        return wrapped
+
+    return decorate
+
+
+def engine(default: str | None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """The ``--engine`` option."""
+    unset = "" if default else " By default the fast engine, where it can run the scenario."
+    return click.option(
+        "--engine",
+        type=click.Choice(["sumo", "fast"]),
+        default=default,
+        help=f"What moves the vehicles.{unset}",
+    )
+
+
+def stdout_to_stderr() -> contextlib.AbstractContextManager[None]:
+    """Keep what SUMO or a user's controller prints out of a command's own output."""
+    return redirected(1, 2)

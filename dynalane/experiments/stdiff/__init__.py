@@ -1,0 +1,1 @@
+"""Measuring STDiff against its baselines."""
