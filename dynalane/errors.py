@@ -1,4 +1,8 @@
-"""The errors that the command line prints as one message, without a traceback."""
+"""The errors that the command line prints as one message, without a traceback.
+
+A message or log line names an argument as Python does, in backticks: `site`, or `force=True` with a value.
+The command line shows the flag in its place (:mod:`dynalane.experiments.cli.flags`).
+"""
 
 
 class DynalaneError(Exception):

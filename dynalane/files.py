@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,6 +48,33 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def guard_outputs(
+    *outputs: Path, inputs: Iterable[Path | str | None], force: bool, ours: Iterable[Path] = ()
+) -> None:
+    """Stop, before any work, if writing ``outputs`` would lose a file.
+
+    Args:
+        outputs: Every file that the job will write.
+        inputs: Every file that the job reads. None may be an output, under any name, even with ``force``.
+            Entries that are not files, such as None or a built-in scenario's name, are skipped.
+        force: Whether other files that exist may be replaced.
+        ours: Outputs that an earlier run of this job is known to have written, and that it may replace.
+    """
+    existing = [path for path in outputs if path.exists()]
+    read = [Path(path) for path in inputs if path and os.path.isfile(path)]
+    for path in existing:
+        if path.is_dir():
+            raise InputError(
+                f"{path} is a folder, and a file of that name is to be written. Choose another `out`."
+            )
+        if any(path.samefile(source) for source in read):
+            raise InputError(f"{path} is also an input, so it is never replaced. Choose another `out`.")
+    replaceable = set(ours)
+    for path in existing:
+        if not force and path not in replaceable:
+            raise InputError(f"{path} already exists. Choose another `out`, or replace it with `force=True`.")
+
+
 def refuse_overwrite(*paths: Path, force: bool) -> None:
     """Stop before any work if an output exists and the user has not asked to replace it."""
     for path in paths:
@@ -65,7 +92,7 @@ def claim(folder: Path) -> Iterator[None]:
         held = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise InputError(
-            f"{folder} is in use by another run. Wait for it, or choose another --out."
+            f"{folder} is in use by another run. Wait for it, or choose another `out`."
         ) from None
     with held:
         yield

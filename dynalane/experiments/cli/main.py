@@ -10,7 +10,7 @@ import click
 
 from dynalane import __version__
 from dynalane.errors import DynalaneError
-from dynalane.experiments.cli import commands
+from dynalane.experiments.cli import commands, flags
 
 
 class _Commands(click.Group):
@@ -23,13 +23,26 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            flags.read_call(ctx, command, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader, such as `head`, has gone
         except (DynalaneError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(flags.as_flags(str(error))) from error
+
+
+class _FlagFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return flags.as_flags(super().format(record))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -41,7 +54,9 @@ def cli() -> None:
 def main() -> None:
     """Run the command line, with the package's log on stderr."""
     log = logging.getLogger("dynalane")
-    log.addHandler(logging.StreamHandler(sys.stderr))
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_FlagFormatter())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
     cli(prog_name="dynalane")
