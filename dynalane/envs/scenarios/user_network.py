@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,7 @@ class RoutedEpisode(Episode):
 
     inputs: Callable[[Path], list[str]]
     flows: Callable[[Signal], Flows]
+    configured: Mapping[str, str] = field(default_factory=dict)
 
     def sumo_options(self, folder: Path) -> list[str]:
         return self.inputs(folder)
@@ -135,6 +136,7 @@ class NetworkScenario(Scenario):
             **self._basics(self.network, seed, duration_s),
             inputs=inputs,
             flows=flows,
+            configured=self.files.options,
         )
 
     def _set_period(self) -> None:
