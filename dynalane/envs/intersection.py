@@ -35,7 +35,7 @@ class IntersectionEnv(gym.Env[NDArray[np.float32], NDArray[np.int64]]):
         sumo_args: More options for SUMO, such as its own outputs.
         observation: Your own observation, as a function of the named view.
         reward: Your own reward, as a function of the named view and the default reward.
-        **settings: Fields of ``scenarios.options.Options``: ``lanes``, ``counts``, ``day``, ``duration_s``, ...
+        **settings: Fields of ``scenarios.overrides.Options``: ``lanes``, ``counts``, ``day``, ``duration_s``, ...
     """
 
     metadata = {**RENDERING}  # noqa: RUF012

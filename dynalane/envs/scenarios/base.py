@@ -8,7 +8,7 @@ from typing import Any
 
 from dynalane.envs.control.timing import Timing
 from dynalane.envs.episode import Episode
-from dynalane.envs.scenarios.options import Options, as_settings
+from dynalane.envs.scenarios.overrides import Options, as_settings
 from dynalane.sumo_networks.topology import Network
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dynalane.envs.scenarios.options import MAX_DURATION_S, Options, as_date
+from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options, as_date
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.synthetic import Draw

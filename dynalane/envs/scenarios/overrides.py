@@ -1,0 +1,142 @@
+"""What a user may set about a scenario, in Python, on the command line or in a scenario file."""
+
+import dataclasses
+import datetime as dt
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from dynalane.envs.control.timing import Timing
+from dynalane.errors import InputError
+from dynalane.flows.drivers import Drivers
+from dynalane.flows.importers import ReadOptions
+from dynalane.settings import require
+from dynalane.sumo_networks.junction import Junction
+
+MAX_DURATION_S = 7 * 86400
+MAX_SCALE = 10
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Changes to a scenario. ``None`` leaves a thing as the scenario has it.
+
+    Attributes:
+        lanes: ``"L D S R"`` for every approach, ``"N: L D S R; E: ..."``, or a whole ``Junction``.
+        counts: A count file or count table, whose vehicles replace the scenario's.
+        site: The site to take from it.
+        day: The day to take from it.
+        days: The first and last of many days instead; each episode draws one that has no gaps.
+        start: The time of day at which episodes start, as ``"07:00"``.
+        end: And end.
+        window_s: Each episode is a random stretch of this length, busy ones more often.
+        scale: A factor on the demand.
+        duration_s: The length of an episode. Time past the end of the demand lets the roads drain.
+        saturation_loss: The share by which discharge is slower on dynamic lanes.
+        drivers: ``Drivers``, or some of its fields.
+        timing: ``Timing``, or some of its fields.
+        reading: How to read an ambiguous count file.
+        routes: The route files that go with a user's ``.net.xml``.
+        at_signal: On a user's network, the signal that ``counts`` were taken at.
+    """
+
+    lanes: str | Mapping[str, str] | Junction | None = None
+    counts: Any = None
+    site: str | None = None
+    day: str | dt.date | None = None
+    days: tuple[str | dt.date, str | dt.date] | None = None
+    start: str | None = None
+    end: str | None = None
+    window_s: int | None = None
+    scale: float | None = None
+    duration_s: int | None = None
+    saturation_loss: float | None = None
+    drivers: Drivers | Mapping[str, float] | None = None
+    timing: Timing | Mapping[str, int] | None = None
+    reading: ReadOptions | None = None
+    routes: Sequence[str | os.PathLike[str]] | None = None
+    at_signal: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.routes, str | os.PathLike):
+            object.__setattr__(self, "routes", [self.routes])
+        require(self, scale=(0, MAX_SCALE), saturation_loss=(0, 0.5))
+        require(self, duration_s=(1, MAX_DURATION_S), window_s=(60, MAX_DURATION_S))
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Options":
+        """Options from keywords; an unknown one is an error that lists those there are."""
+        known = [field.name for field in dataclasses.fields(cls)]
+        if unknown := sorted(set(settings) - set(known)):
+            raise InputError(f"There is no setting {unknown[0]!r}. A scenario takes {', '.join(known)}.")
+        return cls(**settings)
+
+    def given(self) -> dict[str, Any]:
+        """The options that are set."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def over(self, base: "Options") -> "Options":
+        """``base`` with these options in place of its own."""
+        merged = base.given() | self.given()
+        for group in ("drivers", "timing"):
+            if isinstance(ours := getattr(self, group), Mapping) and getattr(base, group):
+                merged[group] = msgspec.to_builtins(getattr(base, group)) | dict(ours)
+        if self.day or self.days:
+            merged |= {"day": self.day, "days": self.days}
+        return Options(**merged)
+
+    def refuse(self, *names: str, because: str) -> None:
+        """Stop if any of ``names`` is set, instead of ignoring it."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} does not apply: {because}.")
+
+    def described(self) -> dict[str, Any]:
+        """The options that are set, as JSON values."""
+
+        def plain(value: Any) -> str:
+            return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
+
+        given = self.given()
+        if self.reading == ReadOptions():
+            del given["reading"]
+        return dict(msgspec.to_builtins(given, enc_hook=plain))
+
+    def period_s(self) -> tuple[int | None, int | None]:
+        """``start`` and ``end`` in seconds after midnight."""
+        start_s, end_s = _seconds(self.start), _seconds(self.end)
+        if start_s is not None and end_s is not None and start_s >= end_s:
+            raise InputError(f"The period must end after it starts, not run from {self.start} to {self.end}.")
+        return start_s, end_s
+
+
+def as_settings(value: Any, kind: type[S]) -> S:
+    """``value`` as a ``kind``: itself, the defaults for ``None``, or a mapping of some fields."""
+    if value is None or isinstance(value, kind):
+        return value or kind()
+    try:
+        return msgspec.convert(msgspec.to_builtins(dict(value), enc_hook=lambda number: number.item()), kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{kind.__name__}: {error}") from None
+
+
+def as_date(value: str | dt.date) -> dt.date:
+    """A day given as a date or as ``YYYY-MM-DD``."""
+    try:
+        return dt.date.fromisoformat(str(value).strip()[:10])
+    except ValueError:
+        raise InputError(f"{value!r} is not a day such as 2015-09-15.") from None
+
+
+def _seconds(clock: str | None) -> int | None:
+    if clock is None:
+        return None
+    match = re.fullmatch(r"(\d{1,2}):([0-5]\d)(:00)?", str(clock).strip())
+    if not match or (seconds := int(match[1]) * 3600 + int(match[2]) * 60) > 86400:
+        raise InputError(f"{clock!r} is not a time of day from 00:00 to 24:00.")
+    return seconds
