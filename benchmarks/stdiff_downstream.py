@@ -14,11 +14,11 @@ import pandas as pd
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.experiments.episodes import run_episode
 from dynalane.experiments.statistics import Estimate
-from dynalane.experiments.stdiff.benchmark import Settings, junction_maps, split, trained
+from dynalane.experiments.stdiff import baselines
+from dynalane.experiments.stdiff.benchmark import Comparison, junction_maps, split, trained
 from dynalane.flows.importers import read_counts
-from dynalane.stdiff_bridge import baselines
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.maps import Array, Maps, whole_counts
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Array, Maps, whole_counts
 from dynalane.stdiff_bridge.synthetic import as_table
 
 FACTOR = (3, 12)
@@ -28,7 +28,7 @@ TRUE, NOISE = "true counts", "true counts, other seeds"
 def demands(history: Maps, truth: Maps, seeds: int) -> Iterator[tuple[str, int, Array]]:
     """Each method's name, a simulator seed and the fine maps to simulate with it."""
     coarse, rng = truth.pooled(FACTOR), np.random.default_rng(0)
-    samples = trained(history, None, Calendar(), Settings(FACTOR)).infer(coarse, Calendar(), seeds).samples
+    samples = trained(history, None, Calendar(), Comparison(FACTOR)).infer(coarse, Calendar(), seeds).samples
     estimates = {
         "historical shares": baselines.historical_shares(history, coarse),
         "even split": baselines.even_split(coarse, FACTOR),
@@ -54,7 +54,7 @@ def main() -> None:
     args = parser.parse_args()
 
     fine = junction_maps(read_counts(args.counts), None)
-    history, test = split(fine, Settings(FACTOR, survey_days=args.survey_days))
+    history, test = split(fine, Comparison(FACTOR, survey_days=args.survey_days))
     usable = ~baselines.is_weekend(test.days) & np.isfinite(test.values).all(axis=(1, 2, 3, 4))
     truth = test[np.flatnonzero(usable)[: args.days]]
     period = dict(zip(("start", "end"), args.period, strict=True))

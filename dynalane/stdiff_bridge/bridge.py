@@ -14,17 +14,11 @@ import pandas as pd
 from dynalane.errors import InputError
 from dynalane.flows.intervals import MOVEMENTS
 from dynalane.flows.table import listing, select_site
-from dynalane.stdiff_bridge import fine_table
-from dynalane.stdiff_bridge.conditions import Knowledge
-from dynalane.stdiff_bridge.factors import Calendar, WeatherScale
-from dynalane.stdiff_bridge.fine_table import FineRows
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps, pool, spread, whole_counts
-from dynalane.stdiff_bridge.model import Model
-from dynalane.stdiff_bridge.pretraining import SHIPPED
-from dynalane.stdiff_bridge.priors import Survey
-from dynalane.stdiff_bridge.tally import FILLED, INFERRED, OBSERVED, Tally
-from dynalane.stdiff_bridge.training import Schedule, steps_for
-from dynalane.stdiff_bridge.turning import (
+from dynalane.stdiff_bridge.junctions import fine_table
+from dynalane.stdiff_bridge.junctions.day_counts import FILLED, INFERRED, OBSERVED, DayCounts
+from dynalane.stdiff_bridge.junctions.fine_table import FineRows
+from dynalane.stdiff_bridge.junctions.pretraining import SHIPPED
+from dynalane.stdiff_bridge.junctions.turning import (
     ROWS,
     TOTAL,
     UTURN,
@@ -34,6 +28,12 @@ from dynalane.stdiff_bridge.turning import (
     check_shares,
     split_of_totals,
 )
+from dynalane.stdiff_bridge.model.conditions import Knowledge
+from dynalane.stdiff_bridge.model.external import Calendar, WeatherScale
+from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, pool, spread, whole_counts
+from dynalane.stdiff_bridge.model.model import Model
+from dynalane.stdiff_bridge.model.priors import Survey
+from dynalane.stdiff_bridge.model.training import Schedule, steps_for
 from dynalane.sumo_networks.compass import LEFT, SIDES, TURNS
 
 STEPS_MIN = (5, 10, 15, 20, 30, 60)
@@ -79,11 +79,11 @@ class _Layer:
     split: Array
     surveyed: bool = True
 
-    def factor(self, tally: Tally, step: int) -> Factor:
-        return ROWS // len(self.counted), tally.minutes // step
+    def factor(self, daily: DayCounts, step: int) -> Factor:
+        return ROWS // len(self.counted), daily.minutes // step
 
     def coarse(self, values: Array) -> Array:
-        """Cut ``[day, 1, 1, coarse row, slot]`` out of a tally's ``values``."""
+        """Cut ``[day, 1, 1, coarse row, slot]`` out of a day counts' ``values``."""
         return np.where(self.counted[:, None] >= 0, values[:, self.counted], 0)[:, None, None]
 
 
@@ -124,33 +124,35 @@ def refine(
         InputError: The counts cannot be refined as asked.
     """
     _check_request(survey is not None and model is not None, step, samples, shares or {})
-    counts, calendar = select_site(counts, site), calendar or Calendar()
-    tally = Tally.of(counts, step, "counts")
-    site, problems = str(counts["site"].iloc[0]), list(tally.problems)
+    counts = select_site(counts, site)
+    calendar = calendar or Calendar()
+    daily = DayCounts.of(counts, step, "counts")
+    site = str(counts["site"].iloc[0])
+    problems = list(daily.problems)
     start = model if isinstance(model, Model) else Model.load(Path(model or SHIPPED))
-    turning = _survey_in(start, step, tally)
+    turning = _survey_in(start, step, daily)
     if survey is not None:
         survey = select_site(survey, site if survey["site"].nunique() > 1 else None)
-        turning, found = TurningSurvey.of(survey, step, tally.origin_s)
-        turning, left_out = turning.without_partial_overlap(tally, step)
+        turning, found = TurningSurvey.of(survey, step, daily.origin_s)
+        turning, left_out = turning.without_partial_overlap(daily, step)
         problems += found + left_out
-    layers, notes = _layers(tally, turning, shares or {})
-    _check_size(tally, layers, step, samples)
+    layers, notes = _layers(daily, turning, shares or {})
+    _check_size(daily, layers, step, samples)
     if turning and survey is not None:
         schedule = survey_schedule(turning).limited(None, budget_s)
-        start = adapt(start, turning, layers[0].factor(tally, step), calendar, schedule, seed)
-        start.record |= {"step": step, "origin_s": tally.origin_s, "survey_minutes": turning.minutes}
+        start = adapt(start, turning, layers[0].factor(daily, step), calendar, schedule, seed)
+        start.record |= {"step": step, "origin_s": daily.origin_s, "survey_minutes": turning.minutes}
     if save_model:
         start.save(save_model)
 
     rng = np.random.default_rng(seed)
-    rows = [_refine_layer(layer, tally, start, turning, calendar, step, samples, rng) for layer in layers]
-    problems += _gap_problems(tally, layers)
+    rows = [_refine_layer(layer, daily, start, turning, calendar, step, samples, rng) for layer in layers]
+    problems += _gap_problems(daily, layers)
     if len(calendar.weather.columns) and start.knowledge.weather == WeatherScale():
         problems.append("The weather is not used: its effect needs a survey of three days that it covers.")
-    if turning and (np.isfinite(turning.on(tally)).any(axis=(1, 2, 3)) & _fine_period(tally, step)).any():
+    if turning and (np.isfinite(turning.on(daily)).any(axis=(1, 2, 3)) & _fine_period(daily, step)).any():
         notes.append("Where the survey overlaps the counts, its own counts are used, scaled to their totals.")
-    table = fine_table.assemble(site, tally, step, rows, numbered=samples > 0)
+    table = fine_table.assemble(site, daily, step, rows, numbered=samples > 0)
     return Refined(table, problems, " ".join(notes), start)
 
 
@@ -178,56 +180,58 @@ def adapt(
     return model
 
 
-def _fine_period(tally: Tally, step: int) -> Array:
-    return tally.wanted.repeat(tally.minutes // step, axis=1)
+def _fine_period(daily: DayCounts, step: int) -> Array:
+    return daily.wanted.repeat(daily.minutes // step, axis=1)
 
 
 def _check_request(survey_and_model: bool, step: int, samples: int, shares: Shares) -> None:
     if survey_and_model:
-        raise InputError("Give --survey or --model, not both: a model already holds its survey.")
+        raise InputError("Give `survey` or `model`, not both: a model already holds its survey.")
     if step not in STEPS_MIN:
-        raise InputError(f"--step must be one of {listing(STEPS_MIN)} minutes, not {step}.")
+        raise InputError(f"`step` must be one of {listing(STEPS_MIN)} minutes, not {step}.")
     if samples < 0:
-        raise InputError(f"--samples cannot be negative, as {samples} is.")
+        raise InputError(f"`samples` cannot be negative, as {samples} is.")
     check_shares(shares)
 
 
-def _check_size(tally: Tally, layers: list[_Layer], step: int, samples: int) -> None:
-    movements = sum((layer.made >= 0).sum() for layer in layers) * (1 if tally.heavy is None else 2)
-    rows = int(_fine_period(tally, step).sum() * movements) * max(samples, 1)
+def _check_size(daily: DayCounts, layers: list[_Layer], step: int, samples: int) -> None:
+    movements = sum((layer.made >= 0).sum() for layer in layers) * (1 if daily.heavy is None else 2)
+    rows = int(_fine_period(daily, step).sum() * movements) * max(samples, 1)
     if rows > MOST_ROWS:
         raise InputError(
             f"The result would have {rows:,} rows, and the limit is {MOST_ROWS:,}. "
-            "Ask for fewer --samples, or refine fewer days at a time."
+            "Ask for fewer `samples`, or refine fewer days at a time."
         )
 
 
-def _survey_in(model: Model, step: int, tally: Tally) -> TurningSurvey | None:
+def _survey_in(model: Model, step: int, daily: DayCounts) -> TurningSurvey | None:
     """The survey that ``model`` learned from, if it did."""
-    fine, record = model.knowledge.survey.fine, model.record
+    fine = model.knowledge.survey.fine
+    record = model.record
     if not len(fine.days):
         return None
     if "step" not in record:
         raise InputError("The model was trained on a city grid. Use it with `dynalane stdiff infer`.")
     if record["step"] != step:
-        raise InputError(f"The model was trained for --step {record['step']}, not {step}.")
-    if record["origin_s"] != tally.origin_s:
-        raise InputError("The model was trained for intervals that start at other minutes. Give --survey.")
+        raise InputError(f"The model was trained for `step={record['step']}`, not {step}.")
+    if record["origin_s"] != daily.origin_s:
+        raise InputError("The model was trained for intervals that start at other minutes. Give `survey`.")
     return TurningSurvey(fine, record["survey_minutes"])
 
 
-def _layers(tally: Tally, survey: TurningSurvey | None, shares: Shares) -> tuple[list[_Layer], list[str]]:
-    """Approach totals, turning counts and U-turns, as far as ``tally`` has them, and the shares' origins."""
+def _layers(daily: DayCounts, survey: TurningSurvey | None, shares: Shares) -> tuple[list[_Layer], list[str]]:
+    """Approach totals, turning counts and U-turns, as far as ``daily`` has them, and the shares' origins."""
     index = by_side(np.arange(len(MOVEMENTS))[None])[0]
-    listed = tally.listed[index]
-    counted = np.isfinite(tally.counts).max(axis=(0, 2))[index]
-    moving = (np.nansum(tally.counts, axis=(0, 2)) > 0)[index]
+    listed = daily.listed[index]
+    counted = np.isfinite(daily.counts).max(axis=(0, 2))[index]
+    moving = (np.nansum(daily.counts, axis=(0, 2)) > 0)[index]
     used = survey.used if survey else np.zeros((len(SIDES), len(TURNS)), bool)
-    turn_index, has_turns = index[:, : len(TURNS)], counted[:, :TOTAL].any(axis=1)
+    turn_index = index[:, : len(TURNS)]
+    has_turns = counted[:, :TOTAL].any(axis=1)
     if (both := has_turns & counted[:, TOTAL]).any():
         sides = listing(np.array(SIDES)[both])
         raise InputError(
-            f"The counts give both totals and turns on {sides}. Put the turning counts in a --survey file."
+            f"The counts give both totals and turns on {sides}. Put the turning counts in the `survey`."
         )
 
     totals = counted[:, TOTAL] | (listed[:, TOTAL] & ~has_turns & used.any(axis=1))
@@ -250,7 +254,7 @@ def _layers(tally: Tally, survey: TurningSurvey | None, shares: Shares) -> tuple
 
 def _refine_layer(
     layer: _Layer,
-    tally: Tally,
+    daily: DayCounts,
     model: Model,
     survey: TurningSurvey | None,
     calendar: Calendar,
@@ -258,25 +262,26 @@ def _refine_layer(
     samples: int,
     rng: np.random.Generator,
 ) -> FineRows:
-    factor, coarse = layer.factor(tally, step), layer.coarse(tally.counts)
+    factor = layer.factor(daily, step)
+    coarse = layer.coarse(daily.counts)
     survey = survey if layer.surveyed else None
     exists = (layer.split > 0).reshape(1, ROWS, 1)
     split = np.broadcast_to(layer.split.reshape(1, ROWS, 1), (1, ROWS, 1440 // step)).astype(np.float32)
     known = Survey(replace(survey.fine, values=survey.fine.values * exists), split) if survey else None
     knowledge = replace(model.knowledge, survey=known or Survey.stated(split))
     inferred = replace(model, knowledge=knowledge).infer(
-        Maps(tally.days, coarse), calendar, samples, seed=int(rng.integers(2**31))
+        Maps(daily.days, coarse), calendar, samples, seed=int(rng.integers(2**31))
     )
     fine = inferred.samples if samples else inferred.estimate[None]
 
     source = np.where(np.isnan(coarse), FILLED, OBSERVED if factor == (1, 1) else INFERRED)
     if survey:
         slots = max(1, survey.minutes // step)
-        fine, agrees = _with_surveyed(fine, survey.on(tally) * exists, slots, coarse, factor)
-        source = np.where(agrees & (slots == 1 and tally.heavy is None), OBSERVED, source)
-    source = spread(np.maximum(source, layer.coarse(tally.source)), factor)
+        fine, agrees = _with_surveyed(fine, survey.on(daily) * exists, slots, coarse, factor)
+        source = np.where(agrees & (slots == 1 and daily.heavy is None), OBSERVED, source)
+    source = spread(np.maximum(source, layer.coarse(daily.source)), factor)
     heavy = (
-        None if tally.heavy is None else fine_table.heavy_among(fine, layer.coarse(tally.heavy), factor, rng)
+        None if daily.heavy is None else fine_table.heavy_among(fine, layer.coarse(daily.heavy), factor, rng)
     )
     return FineRows(layer.made, fine, heavy, source)
 
@@ -302,13 +307,13 @@ def _with_surveyed(
     return fine, covered & ((total == coarse) | np.isnan(coarse))
 
 
-def _gap_problems(tally: Tally, layers: list[_Layer]) -> Iterator[str]:
+def _gap_problems(daily: DayCounts, layers: list[_Layer]) -> Iterator[str]:
     names = np.array(MOVEMENTS)
     refined = np.isin(np.arange(len(names)), np.concatenate([layer.counted for layer in layers]))
-    gaps = (np.isnan(tally.counts) & tally.wanted[:, None])[:, refined]
+    gaps = (np.isnan(daily.counts) & daily.wanted[:, None])[:, refined]
     if gaps.any():
-        days = listing(np.unique(tally.days[gaps.any(axis=(1, 2))]), limit=4)
-        share = f"{gaps.sum():,} of {tally.wanted.sum() * refined.sum():,}"
+        days = listing(np.unique(daily.days[gaps.any(axis=(1, 2))]), limit=4)
+        share = f"{gaps.sum():,} of {daily.wanted.sum() * refined.sum():,}"
         yield f"Filled {share} counts, on {days}; their source is `filled`."
-    if (dead := tally.listed & ~refined).any():
+    if (dead := daily.listed & ~refined).any():
         yield f"Left out, because every count is missing: {listing(names[dead])}."

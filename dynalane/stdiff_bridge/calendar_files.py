@@ -22,9 +22,9 @@ from dynalane.flows.importers.values import (
     split_stamp,
     whole_number,
 )
-from dynalane.stdiff_bridge.factors import MEASURES, Calendar
-from dynalane.stdiff_bridge.grids import datasets, slot_times
-from dynalane.stdiff_bridge.maps import Array
+from dynalane.stdiff_bridge.grids.grid_files import datasets, slot_times
+from dynalane.stdiff_bridge.model.external import MEASURES, Calendar
+from dynalane.stdiff_bridge.model.maps import Array
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def _dates(texts: dict[str, str], date_order: str | None) -> Array:
         if dates[-1] is None:
             raise InputError(f"{place}: {text!r} is not a date with a year, a month and a day.")
         if day_first is None and dates[-1] != parse_date(text, True):
-            raise InputError(f"{place}: {text} is ambiguous. Give --date-order day-first or month-first.")
+            raise InputError(f"{place}: {text} is ambiguous. Give `date_order='day-first'` or month-first.")
     return np.array(dates, "datetime64[D]")
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from dynalane.stdiff_bridge.factors import weekdays
-from dynalane.stdiff_bridge.maps import Array, Maps
+from dynalane.stdiff_bridge.model.external import weekdays
+from dynalane.stdiff_bridge.model.maps import Array, Maps
 from dynalane.sumo_networks.compass import SIDES, TURNS
 
 SLOTS = 288

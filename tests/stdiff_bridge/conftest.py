@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from dynalane.stdiff_bridge.maps import Maps
+from dynalane.stdiff_bridge.model.maps import Maps
 from dynalane.stdiff_bridge.synthetic import synthetic_counts
 
 

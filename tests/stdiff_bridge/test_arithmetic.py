@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dynalane.stdiff_bridge import baselines, priors
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.maps import Maps, outages, pool, random_gaps, whole_counts
-from dynalane.stdiff_bridge.scores import point_scores, sample_scores
-from dynalane.stdiff_bridge.training import Schedule
+from dynalane.experiments.stdiff import baselines
+from dynalane.experiments.stdiff.scores import point_scores, sample_scores
+from dynalane.stdiff_bridge.model import priors
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Maps, outages, pool, random_gaps, whole_counts
+from dynalane.stdiff_bridge.model.training import Schedule
 
 
 def test_largest_remainder_worked_example():

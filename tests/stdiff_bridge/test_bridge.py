@@ -50,7 +50,7 @@ def test_a_saved_model_gives_the_same_counts(learned, fine, coarsen, days, tmp_p
     learned.model.save(tmp_path)
     coarse = coarsen(days(fine, 7, 10))
     pd.testing.assert_frame_equal(refine(coarse, model=tmp_path).table, learned.table)
-    with pytest.raises(InputError, match="--step 5"):
+    with pytest.raises(InputError, match="step=5"):
         refine(coarse, model=tmp_path, step=15)
 
 
@@ -207,7 +207,7 @@ def test_totals_on_some_approaches_and_turns_on_others(fine, coarsen, days):
         ({}, {"shares": None}, "cannot reveal turning shares"),
         ({}, {"shares": {"all": (1, -1, 1)}}, "none negative"),
         ({}, {"shares": {"X": (1, 1, 1)}}, "approach 'X'"),
-        ({}, {"step": 7}, "--step must be"),
+        ({}, {"step": 7}, "`step` must be"),
         ({}, {"samples": 10_000}, "the limit is"),
         ({"minutes": 50}, {}, "do not divide a day"),
         ({"minutes": [60, 30] * 48}, {}, "one length of interval"),

@@ -6,8 +6,8 @@ import pytest
 
 from dynalane.errors import InputError
 from dynalane.stdiff_bridge.calendar_files import read_calendar
-from dynalane.stdiff_bridge.factors import WeatherScale
-from dynalane.stdiff_bridge.maps import Maps
+from dynalane.stdiff_bridge.model.external import WeatherScale
+from dynalane.stdiff_bridge.model.maps import Maps
 
 
 def write(tmp_path, text):

@@ -6,13 +6,14 @@ import pytest
 import torch
 
 from dynalane.errors import InputError
-from dynalane.stdiff_bridge import baselines, city
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.grids import read_grid
-from dynalane.stdiff_bridge.maps import pool, random_gaps
-from dynalane.stdiff_bridge.model import Model
-from dynalane.stdiff_bridge.scores import point_scores
-from dynalane.stdiff_bridge.training import Schedule, survey_examples
+from dynalane.experiments.stdiff import baselines
+from dynalane.experiments.stdiff.scores import point_scores
+from dynalane.stdiff_bridge.grids import city
+from dynalane.stdiff_bridge.grids.grid_files import read_grid
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import pool, random_gaps
+from dynalane.stdiff_bridge.model.model import Model
+from dynalane.stdiff_bridge.model.training import Schedule, survey_examples
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ import numpy as np
 from click.testing import CliRunner
 
 from dynalane.experiments.cli.main import cli
-from dynalane.experiments.stdiff.benchmark import Settings, split
+from dynalane.experiments.stdiff.benchmark import Comparison, split
 from dynalane.flows.importers import read_counts
 from dynalane.flows.period import day_demands
 from dynalane.flows.table import write_table
-from dynalane.stdiff_bridge.maps import pool
+from dynalane.stdiff_bridge.model.maps import pool
 
 
 def run(*args, ok=True):
@@ -61,7 +61,7 @@ def test_train_then_infer_a_grid(town, tmp_path):
 
 
 def test_the_benchmark_never_learns_from_the_scored_days(town, tmp_path):
-    for settings in (Settings((2, 2)), Settings((2, 2), "validation"), Settings((2, 2), survey_days=7)):
+    for settings in (Comparison((2, 2)), Comparison((2, 2), "validation"), Comparison((2, 2), survey_days=7)):
         history, scored = split(town, settings)
         assert history.days.max() < scored.days.min()
 

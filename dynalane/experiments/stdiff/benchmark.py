@@ -12,16 +12,18 @@ import pandas as pd
 
 from dynalane import __version__
 from dynalane.errors import InputError
+from dynalane.experiments.stdiff import baselines
 from dynalane.experiments.stdiff.picture import draw_maps
+from dynalane.experiments.stdiff.scores import point_scores, sample_scores
 from dynalane.flows.table import select_site
-from dynalane.stdiff_bridge import baselines, bridge, city
-from dynalane.stdiff_bridge.factors import Calendar, weekdays
-from dynalane.stdiff_bridge.grids import check_factor
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps, clock_axis, outages, random_gaps
-from dynalane.stdiff_bridge.model import Inference, Model
-from dynalane.stdiff_bridge.pretraining import SHIPPED
-from dynalane.stdiff_bridge.scores import point_scores, sample_scores
-from dynalane.stdiff_bridge.turning import TurningSurvey
+from dynalane.stdiff_bridge import bridge
+from dynalane.stdiff_bridge.grids import city
+from dynalane.stdiff_bridge.grids.grid_files import check_factor
+from dynalane.stdiff_bridge.junctions.pretraining import SHIPPED
+from dynalane.stdiff_bridge.junctions.turning import TurningSurvey
+from dynalane.stdiff_bridge.model.external import Calendar, weekdays
+from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, clock_axis, outages, random_gaps
+from dynalane.stdiff_bridge.model.model import Inference, Model
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ _GAP_SEED = 0  # every run and every method meets the same gaps
 
 
 @dataclass(frozen=True)
-class Settings:
+class Comparison:
     """One benchmark.
 
     Attributes:
@@ -68,7 +70,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.samples == 1:
-            raise InputError("One sample has no spread to score. Give --samples 0, or 2 or more.")
+            raise InputError("One sample has no spread to score. Give `samples=0`, or 2 or more.")
 
 
 def junction_maps(counts: pd.DataFrame, site: str | None) -> Maps:
@@ -83,22 +85,23 @@ def junction_maps(counts: pd.DataFrame, site: str | None) -> Maps:
     return survey.fine
 
 
-def split(fine: Maps, settings: Settings) -> tuple[Maps, Maps]:
+def split(fine: Maps, settings: Comparison) -> tuple[Maps, Maps]:
     """The days to train on and the days to score: by time, 7:1:2 for training, validation and test."""
     days = len(fine.days)
     if days < FEWEST_DAYS:
         raise InputError(f"A benchmark needs at least {FEWEST_DAYS} days of fine counts, not {days}.")
-    validation, test = days * 7 // 10, days * 8 // 10
+    validation = days * 7 // 10
+    test = days * 8 // 10
     first, last = (test, days) if settings.on == "test" else (validation, test)
     if settings.survey_days is None:
         return fine[:validation], fine[first:last]
     if settings.survey_days > first:
-        raise InputError(f"--survey-days can be at most {first}: only those come before the scored days.")
+        raise InputError(f"`survey_days` can be at most {first}: only those come before the scored days.")
     return fine[first - settings.survey_days : first], fine[first:last]
 
 
 def benchmark(
-    fine: Maps, land: Array | None, calendar: Calendar, settings: Settings, folder: Path, caption: str
+    fine: Maps, land: Array | None, calendar: Calendar, settings: Comparison, folder: Path, caption: str
 ) -> dict[str, Any]:
     """Train and score every method; write the picture ``maps.png`` in ``folder``, and return the results."""
     check_factor(fine, settings.factor)
@@ -137,21 +140,21 @@ def as_text(results: dict[str, Any]) -> str:
     return str(table.to_string(float_format="{:.3f}".format, na_rep=""))
 
 
-def trained(history: Maps, land: Array | None, calendar: Calendar, settings: Settings) -> Model:
+def trained(history: Maps, land: Array | None, calendar: Calendar, settings: Comparison) -> Model:
     """STDiff as ``stdiff train`` makes it for a grid, or as ``refine --survey`` does for a junction."""
     if clock_axis(history.values) == 1:
         schedule = city.schedule(history).limited(settings.steps, settings.budget_s)
         return city.train(history, land, settings.factor, calendar, schedule, settings.seed, settings.without)
     if settings.without:
         raise InputError(
-            "--without is for city grids: junctions start from the shipped model, which is whole."
+            "`without` is for city grids: junctions start from the shipped model, which is whole."
         )
     survey = TurningSurvey(history, _STEP_MIN)
     schedule = bridge.survey_schedule(survey).limited(settings.steps, settings.budget_s)
     return bridge.adapt(Model.load(SHIPPED), survey, settings.factor, calendar, schedule, settings.seed)
 
 
-def _regressor(model: Model, calendar: Calendar, settings: Settings) -> baselines.Regressor | None:
+def _regressor(model: Model, calendar: Calendar, settings: Comparison) -> baselines.Regressor | None:
     schedule = baselines.schedule(model.knowledge.survey.fine).limited(
         settings.regressor_steps, settings.budget_s
     )
@@ -161,7 +164,7 @@ def _regressor(model: Model, calendar: Calendar, settings: Settings) -> baseline
 
 
 def _methods(
-    history: Maps, coarse: Maps, inferred: Inference, learned: Array | None, settings: Settings
+    history: Maps, coarse: Maps, inferred: Inference, learned: Array | None, settings: Comparison
 ) -> Iterator[tuple[str, Array, Array | None]]:
     """Each method's name, estimate and samples."""
     yield "even split", baselines.even_split(coarse, settings.factor), None

@@ -8,7 +8,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from dynalane.files import atomic
-from dynalane.stdiff_bridge.maps import Array, Maps, clock_axis
+from dynalane.stdiff_bridge.model.maps import Array, Maps, clock_axis
 from dynalane.sumo_networks.compass import SIDES, TURNS
 
 
@@ -25,7 +25,8 @@ def draw_maps(path: Path, caption: str, truth: Maps, coarse: Array, gappy: Array
     for first in (0, 2):
         scale = PowerNorm(0.5, 0, max(1, np.nanmax(panels[first : first + 2])))
         for index in (first, first + 1):
-            axis, rows = axes[index], len(panels[index])
+            axis = axes[index]
+            rows = len(panels[index])
             extent = (0, 24, rows - 0.5, -0.5) if is_junction else None
             aspect = "auto" if is_junction else "equal"
             image = axis.imshow(

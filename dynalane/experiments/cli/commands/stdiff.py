@@ -73,12 +73,12 @@ def train(
 ) -> None:
     """Train on all of a city's FINE flow maps (.npz or TaxiBJ's HDF5)."""
     from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids import read_grid
+    from dynalane.stdiff_bridge.grids.grid_files import read_grid
 
     refuse_overwrite(out / checkpoints.INDEX, force=force)
     grid, calendar = read_grid(fine), read_calendar(weather, holidays, date_order)
 
-    from dynalane.stdiff_bridge import city
+    from dynalane.stdiff_bridge.grids import city
 
     schedule = city.schedule(grid.maps).limited(steps, budget)
     with claim(out):
@@ -109,10 +109,10 @@ def infer(
     force: bool,
 ) -> None:
     """Infer fine flow maps from a city's COARSE ones, in which NaN marks a gap."""
-    from dynalane.stdiff_bridge import city
     from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids import read_grid, write_grid
-    from dynalane.stdiff_bridge.model import Model
+    from dynalane.stdiff_bridge.grids import city
+    from dynalane.stdiff_bridge.grids.grid_files import read_grid, write_grid
+    from dynalane.stdiff_bridge.model.model import Model
 
     refuse_overwrite(out, force=force)
     grid, trained = read_grid(coarse), Model.load(model)
@@ -164,7 +164,7 @@ def benchmark(
     """
     from dynalane.experiments.stdiff import benchmark as stdiff_benchmark
     from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids import read_grid
+    from dynalane.stdiff_bridge.grids.grid_files import read_grid
 
     refuse_overwrite(out / "results.json", out / "maps.png", force=force)
     if fine.suffix.lower() in _GRID_SUFFIXES:
@@ -174,7 +174,7 @@ def benchmark(
         maps, land = stdiff_benchmark.junction_maps(read_counts(fine, reading), site), None
         factor = factor or _JUNCTION_FACTOR
     calendar = read_calendar(weather, holidays, reading.date_order)
-    chosen = stdiff_benchmark.Settings(factor, budget_s=budget, **settings)
+    chosen = stdiff_benchmark.Comparison(factor, budget_s=budget, **settings)
     with claim(out):
         results = stdiff_benchmark.benchmark(maps, land, calendar, chosen, out, fine.name)
         document = json.dumps(results, indent=2)
@@ -190,7 +190,7 @@ def benchmark(
 @shared_options.force
 def pretrain(out: Path, steps: int | None, budget: float, seed: int, force: bool) -> None:
     """Remake the shipped junction model, from synthetic demand."""
-    from dynalane.stdiff_bridge import pretraining
+    from dynalane.stdiff_bridge.junctions import pretraining
 
     refuse_overwrite(out / checkpoints.INDEX, force=force)
     with claim(out):

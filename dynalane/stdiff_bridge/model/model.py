@@ -11,12 +11,12 @@ import torch
 
 from dynalane import checkpoints
 from dynalane.errors import InputError
-from dynalane.stdiff_bridge import training
-from dynalane.stdiff_bridge.conditions import Batch, Conditions, Knowledge, analogues_of
-from dynalane.stdiff_bridge.factors import Calendar, WeatherScale
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps, whole_counts
-from dynalane.stdiff_bridge.network import Architecture, STDiff
-from dynalane.stdiff_bridge.priors import Survey
+from dynalane.stdiff_bridge.model import training
+from dynalane.stdiff_bridge.model.conditions import Batch, Conditions, Knowledge, analogues_of
+from dynalane.stdiff_bridge.model.diffusion import Architecture, STDiff
+from dynalane.stdiff_bridge.model.external import Calendar, WeatherScale
+from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, whole_counts
+from dynalane.stdiff_bridge.model.priors import Survey
 
 KIND = "stdiff"
 _INFERENCE_CELLS = 28_000  # per batch; larger ones fall out of the processor's cache
@@ -74,7 +74,8 @@ class Model:
         shape = self.knowledge.survey.split.shape
         results = np.empty((1 + samples, len(conditions), *shape), np.int32)
         totals = coarse.values.reshape(-1, *coarse.values.shape[2:])
-        generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
+        generator = torch.Generator().manual_seed(seed)
+        rng = np.random.default_rng(seed)
         for frames, batch in batches(conditions, self.knowledge):
             estimate = network(batch)
             centre = estimate.centre.cpu().numpy()
@@ -89,7 +90,8 @@ class Model:
 
     def save(self, folder: Path) -> None:
         """Write the model, with its survey, to ``folder``."""
-        survey, land = self.knowledge.survey, self.knowledge.land
+        survey = self.knowledge.survey
+        land = self.knowledge.land
         arrays = {
             "days": survey.fine.days.astype(np.int64),
             "fine": survey.fine.values,
@@ -97,7 +99,7 @@ class Model:
         }
         arrays |= {} if land is None else {"land": land}
         tensors = {f"knowledge.{name}": torch.tensor(array) for name, array in arrays.items()}
-        settings = _Settings(self.network.architecture, self.factor, self.knowledge.weather, self.record)
+        settings = _Stored(self.network.architecture, self.factor, self.knowledge.weather, self.record)
         checkpoints.save(folder, KIND, self.network.state_dict() | tensors, msgspec.to_builtins(settings))
 
     @classmethod
@@ -107,7 +109,7 @@ class Model:
         names = [name for name in tensors if name.startswith("knowledge.")]
         arrays = {name.removeprefix("knowledge."): tensors.pop(name).numpy() for name in names}
         try:
-            settings = msgspec.convert(index, _Settings)
+            settings = msgspec.convert(index, _Stored)
             with training.seeded(0):
                 network = STDiff(settings.architecture).eval()
             network.load_state_dict(tensors)
@@ -120,7 +122,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class _Settings:
+class _Stored:
     architecture: Architecture
     factor: Factor
     weather: WeatherScale

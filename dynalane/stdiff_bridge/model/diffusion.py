@@ -13,16 +13,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dynalane.stdiff_bridge.conditions import CLUES, LEVEL_WEIGHTS, SHARE_WEIGHTS, Batch
-from dynalane.stdiff_bridge.extractor import Extractor
-from dynalane.stdiff_bridge.maps import Factor
-from dynalane.stdiff_bridge.sttnet import STTNet
-from dynalane.stdiff_bridge.unet import UNet, resized, zeroed
+from dynalane.stdiff_bridge.model.conditions import FEATURES, SHARE_WEIGHTS, TOTAL_WEIGHTS, Batch
+from dynalane.stdiff_bridge.model.extractor import Extractor
+from dynalane.stdiff_bridge.model.maps import Factor
+from dynalane.stdiff_bridge.model.sttnet import STTNet
+from dynalane.stdiff_bridge.model.training import Trainable
+from dynalane.stdiff_bridge.model.unet import UNet, resized, zeroed
 
 DIFFUSION_STEPS = 120
 SAMPLING_STEPS = 6
 _CONDITION = 32
-_HINTS = (len(SHARE_WEIGHTS), len(LEVEL_WEIGHTS))
+_HINTS = (len(SHARE_WEIGHTS), len(TOTAL_WEIGHTS))
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,12 @@ def enlarged(coarse: Tensor, factor: Factor) -> Tensor:
     return result
 
 
-def distribute(weights: Tensor, log_level: Tensor, batch: Batch) -> Tensor:
+def distribute(weights: Tensor, log_correction: Tensor, batch: Batch) -> Tensor:
     """Fine counts in proportion to ``weights`` that sum to each coarse count.
 
-    In a gap they sum to the typical count, corrected by the cell's mean ``log_level``.
+    In a gap they sum to the typical count, corrected by the cell's mean ``log_correction``.
     """
-    guess = batch.typical * F.avg_pool2d(log_level, batch.factor).clamp(-6, 4).exp()
+    guess = batch.typical * F.avg_pool2d(log_correction, batch.factor).clamp(-6, 4).exp()
     total = torch.where(batch.observed, batch.coarse, guess)
     summed = F.avg_pool2d(weights, batch.factor, divisor_override=1)
     return weights * enlarged(total / (summed + 1e-12), batch.factor)
@@ -100,20 +101,22 @@ def _scheduler() -> Any:
     return scheduler
 
 
-class STDiff(nn.Module):
+class STDiff(Trainable):
     """The whole model. Its methods take a :class:`Batch` and give ``[frame, channel, height, width]``."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = shape = architecture
-        channels, width, narrow = shape.channels, shape.widths[0], shape.denoiser_widths[0]
+        channels = shape.channels
+        width = shape.widths[0]
+        narrow = shape.denoiser_widths[0]
         self.sttnet = STTNet(channels, shape.places) if shape.sttnet else None
         self.extractor = Extractor(shape.land_layers, _CONDITION) if shape.extractor else None
-        self.stem = nn.Conv2d(channels * (sum(_HINTS) + CLUES + 3), width, 1)
+        self.stem = nn.Conv2d(channels * (sum(_HINTS) + FEATURES + 3), width, 1)
         self.places = nn.Parameter(torch.zeros(1, 3 * width, *shape.places))
         self.unet = UNet(shape.widths, shape.strides, _CONDITION, shape.dropout)
         self.head = zeroed(nn.Conv2d(width, channels * (sum(_HINTS) + 3), 1))
-        self.trust = nn.Parameter(torch.tensor(SHARE_WEIGHTS + LEVEL_WEIGHTS).reshape(-1, 1, 1, 1))
+        self.trust = nn.Parameter(torch.tensor(SHARE_WEIGHTS + TOTAL_WEIGHTS).reshape(-1, 1, 1, 1))
 
         self.guide = nn.Conv2d(width + 5 * channels, narrow, 1)
         self.step = nn.Sequential(nn.Linear(8, _CONDITION), nn.SiLU(), nn.Linear(_CONDITION, _CONDITION))
@@ -123,24 +126,26 @@ class STDiff(nn.Module):
 
     def forward(self, batch: Batch) -> Estimate:
         size = batch.shares.shape[-2:]
-        levels = enlarged(batch.level_hints.flatten(1, 2), batch.factor).unflatten(1, (_HINTS[1], -1))
-        hints = torch.cat([batch.share_hints, levels], dim=1)
+        total_hints = enlarged(batch.total_hints.flatten(1, 2), batch.factor).unflatten(1, (_HINTS[1], -1))
+        hints = torch.cat([batch.share_hints, total_hints], dim=1)
         history = resized(self.sttnet(batch.history), size) if self.sttnet else torch.zeros_like(batch.shares)
         condition = self.extractor(batch) if self.extractor else hints.new_zeros(len(hints), _CONDITION)
         coarse = enlarged(torch.where(batch.observed, batch.coarse, batch.typical), batch.factor)
         if not self.architecture.mask:
             coarse = enlarged(batch.coarse, batch.factor)
         sizes = [(coarse * batch.shares).log1p() / 2 - 1, (batch.shares + 1e-3).log() / 2 + 1]
-        inputs = torch.cat([5 * hints.flatten(1, 2), 2 * batch.clues.flatten(1, 2), history, *sizes], dim=1)
+        inputs = torch.cat(
+            [5 * hints.flatten(1, 2), 2 * batch.features.flatten(1, 2), history, *sizes], dim=1
+        )
 
         shift, gain, last_gain = (3 * resized(self.places, size)).chunk(3, dim=1)
         stem = self.stem(inputs.contiguous(memory_format=torch.channels_last))
         features = self.unet(torch.addcmul(shift, stem, 1 + gain), condition) * (1 + last_gain)
         outputs = self.head(features).contiguous().unflatten(1, (sum(_HINTS) + 3, -1))
         trust, free = outputs.split([sum(_HINTS), 3], dim=1)
-        share, level = ((self.trust + 0.5 * trust) * hints).split(list(_HINTS), dim=1)
+        share, total = ((self.trust + 0.5 * trust) * hints).split(list(_HINTS), dim=1)
         weights = batch.shares * (share.sum(dim=1) + 0.1 * free[:, 0]).clamp(-10, 10).exp()
-        centre = distribute(weights, level.sum(dim=1) + 0.1 * free[:, 1], batch)
+        centre = distribute(weights, total.sum(dim=1) + 0.1 * free[:, 1], batch)
         log_spread = (0.3 * free[:, 2] - 0.7).clamp(-2.5, 2.5)
 
         observed = enlarged(batch.observed.float(), batch.factor)

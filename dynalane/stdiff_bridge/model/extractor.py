@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dynalane.stdiff_bridge.conditions import Batch
-from dynalane.stdiff_bridge.factors import MEASURES, WEATHER_KINDS
+from dynalane.stdiff_bridge.model.conditions import Batch
+from dynalane.stdiff_bridge.model.external import MEASURES, WEATHER_KINDS
 
 _CATEGORIES = (WEATHER_KINDS, 2, 7, 24)  # kind of weather, holiday, weekday, hour
 _EMBEDDING = 6
@@ -68,7 +68,8 @@ class FactorEncoder(nn.Module):
         kind, *calendar = batch.categorical.unbind(dim=1)
         if self.training:
             kept = torch.rand_like(weather[:, 0]) > _WEATHER_DROPOUT
-            weather, kind = weather * kept[:, None], kind * kept
+            weather = weather * kept[:, None]
+            kind = kind * kept
         embedded = [table(index) for table, index in zip(self.embeddings, [kind, *calendar], strict=True)]
         result: Tensor = self.mlp(torch.cat([0.1 * weather, *embedded], dim=1))
         return result

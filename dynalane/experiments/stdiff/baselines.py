@@ -6,14 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dynalane.stdiff_bridge import training
-from dynalane.stdiff_bridge.conditions import Batch, Conditions, Knowledge, factor_between
-from dynalane.stdiff_bridge.extractor import FactorEncoder
-from dynalane.stdiff_bridge.factors import Calendar, weekdays
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps, from_blocks, pool, shares_of, spread, to_blocks
-from dynalane.stdiff_bridge.model import batches
-from dynalane.stdiff_bridge.network import count_loss, distribute
-from dynalane.stdiff_bridge.unet import zeroed
+from dynalane.stdiff_bridge.model import training
+from dynalane.stdiff_bridge.model.conditions import Batch, Conditions, Knowledge, factor_between
+from dynalane.stdiff_bridge.model.diffusion import count_loss, distribute
+from dynalane.stdiff_bridge.model.external import Calendar, weekdays
+from dynalane.stdiff_bridge.model.extractor import FactorEncoder
+from dynalane.stdiff_bridge.model.maps import (
+    Array,
+    Factor,
+    Maps,
+    from_blocks,
+    pool,
+    shares_of,
+    spread,
+    to_blocks,
+)
+from dynalane.stdiff_bridge.model.model import batches
+from dynalane.stdiff_bridge.model.unet import zeroed
 
 _WIDTH = 48
 _BLOCKS = 4
@@ -47,7 +56,8 @@ def historical_shares(history: Maps, coarse: Maps, group: Callable[[Array], Arra
     """Split each coarse count as the historical average does. A gap takes it, scaled as its frame is."""
     average = historical_average(history, coarse.days, group)
     factor = factor_between(average, coarse.values)
-    usual, seen = pool(average, factor), np.isfinite(coarse.values)
+    usual = pool(average, factor)
+    seen = np.isfinite(coarse.values)
     counted, expected = (np.sum(v, (3, 4), keepdims=True, where=seen) + 1 for v in (coarse.values, usual))
     totals = np.where(seen, coarse.values, usual * counted / expected)
     return np.asarray(shares_of(average, factor) * spread(totals, factor))
@@ -66,7 +76,7 @@ def schedule(fine: Maps) -> training.Schedule:
     return training.Schedule(max(_FEWEST_STEPS, training.steps_for(fine, _PASSES)))
 
 
-class Regressor(nn.Module):
+class Regressor(training.Trainable):
     """An SRResNet whose output is normalised to the coarse sums, as UrbanFM's is.
 
     It reads the coarse map, its mask, the typical coarse map, the calendar and the weather. It has weights
@@ -76,7 +86,8 @@ class Regressor(nn.Module):
     def __init__(self, knowledge: Knowledge, factor: Factor) -> None:
         super().__init__()
         channels, height, width = knowledge.survey.split.shape
-        self.knowledge, self.factor = knowledge, factor
+        self.knowledge = knowledge
+        self.factor = factor
         self.stem = nn.Conv2d(4 * channels, _WIDTH, 3, padding=1)
         self.places = nn.Parameter(torch.randn(_WIDTH, height // factor[0], width // factor[1]) * 0.5)
         self.factors = nn.Sequential(FactorEncoder(_WIDTH), nn.Linear(_WIDTH, _WIDTH))
@@ -88,19 +99,18 @@ class Regressor(nn.Module):
             )
             for _ in range(_BLOCKS)
         )
-        self.upsample = nn.ConvTranspose2d(
-            _WIDTH, 2 * channels, factor, stride=factor
-        )  # a sub-pixel convolution
+        self.upsample = nn.ConvTranspose2d(_WIDTH, 2 * channels, factor, stride=factor)  # sub-pixel
         self.cells = nn.Parameter(torch.zeros(channels, height, width))
 
     def forward(self, batch: Batch) -> Tensor:
-        size, usual = batch.coarse.log1p(), batch.typical.log1p()
+        size = batch.coarse.log1p()
+        usual = batch.typical.log1p()
         inputs = [size / 3, usual / 3, 3 * (size - usual) * batch.observed, batch.observed]
         features = self.stem(torch.cat(inputs, dim=1)) + self.places + self.factors(batch)[..., None, None]
         for block in self.blocks:
             features = features + block(features)
-        share, level = (0.1 * self.upsample(features)).chunk(2, dim=1)
-        return distribute(batch.shares * (share + self.cells).clamp(-10, 10).exp(), level, batch)
+        share, total = (0.1 * self.upsample(features)).chunk(2, dim=1)
+        return distribute(batch.shares * (share + self.cells).clamp(-10, 10).exp(), total, batch)
 
     def loss(self, batch: Batch, fine: Tensor) -> Tensor:
         """STDiff's own loss on counts."""

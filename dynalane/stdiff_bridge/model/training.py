@@ -6,25 +6,28 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from dynalane.stdiff_bridge.conditions import Batch, Conditions, Knowledge, analogues_of
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.maps import Factor, Maps, outages, random_gaps
-
-if TYPE_CHECKING:
-    from dynalane.stdiff_bridge.baselines import Regressor
-    from dynalane.stdiff_bridge.network import STDiff
+from dynalane.stdiff_bridge.model.conditions import Batch, Conditions, Knowledge, analogues_of
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Factor, Maps, outages, random_gaps
 
 log = logging.getLogger(__name__)
 
 BATCH_CELLS = 6500
 Example = tuple[Batch, Tensor]
+
+
+class Trainable(torch.nn.Module):
+    """A network that :func:`fit` can train."""
+
+    def loss(self, batch: Batch, fine: Tensor) -> Tensor:
+        """The loss against ``fine`` counts, which are NaN where unknown."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -108,12 +111,11 @@ def survey_examples(
         yield from one_pass(conditions, fine, rng)
 
 
-def fit(
-    network: "STDiff | Regressor", examples: Iterator[Example], schedule: Schedule, seed: int
-) -> dict[str, float]:
+def fit(network: Trainable, examples: Iterator[Example], schedule: Schedule, seed: int) -> dict[str, float]:
     """Train ``network`` in place, and return the ``steps`` and ``seconds`` that it took."""
     optimiser = _optimiser(network.to(device()).train(), schedule.weight_decay)
-    start, done = time.monotonic(), 0
+    start = time.monotonic()
+    done = 0
     quiet = None if log.isEnabledFor(logging.INFO) else True
     with seeded(seed), tqdm(desc="Training", total=schedule.steps, leave=False, disable=quiet) as bar:
         while (progress := schedule.progress(done, time.monotonic() - start)) < 1:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dynalane.stdiff_bridge.maps import Factor
+from dynalane.stdiff_bridge.model.maps import Factor
 
 
 def zeroed(layer: nn.Conv2d) -> nn.Conv2d:

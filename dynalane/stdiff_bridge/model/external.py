@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from dynalane.stdiff_bridge.maps import Array, Maps
+from dynalane.stdiff_bridge.model.maps import Array, Maps
 
 MEASURES = ("temperature", "wind", "precipitation", "snow")
 WEATHER_KINDS = 32

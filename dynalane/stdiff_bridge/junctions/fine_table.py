@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dynalane.flows.table import CLASSES, SOURCES, TABLE_TURNS
-from dynalane.stdiff_bridge.maps import Array, Factor, from_blocks, to_blocks
-from dynalane.stdiff_bridge.tally import Tally
+from dynalane.stdiff_bridge.junctions.day_counts import DayCounts
+from dynalane.stdiff_bridge.model.maps import Array, Factor, from_blocks, to_blocks
 from dynalane.sumo_networks.compass import SIDES
 
 
@@ -46,14 +46,17 @@ def heavy_among(fine: Array, heavy: Array, factor: Factor, rng: np.random.Genera
     return from_blocks(picked, factor)
 
 
-def assemble(site: str, tally: Tally, step: int, parts: list[FineRows], numbered: bool) -> pd.DataFrame:
-    """The count table of the period of ``tally``, by sample, true time, movement and class."""
-    slots = tally.minutes // step
-    day, slot = np.nonzero(tally.wanted.repeat(slots, axis=1))
-    times = tally.days[day] + (tally.origin_s + slot * step * 60).astype("timedelta64[s]")
-    offset_s = np.zeros_like(slot) if tally.offset_s is None else tally.offset_s[day, slot // slots]
+def assemble(site: str, daily: DayCounts, step: int, parts: list[FineRows], numbered: bool) -> pd.DataFrame:
+    """The count table of the period of ``daily``, by sample, true time, movement and class."""
+    slots = daily.minutes // step
+    day, slot = np.nonzero(daily.wanted.repeat(slots, axis=1))
+    times = daily.days[day] + (daily.origin_s + slot * step * 60).astype("timedelta64[s]")
+    offset_s = np.zeros_like(slot) if daily.offset_s is None else daily.offset_s[day, slot // slots]
     order = np.argsort(times.astype(np.int64) - offset_s, kind="stable")
-    day, slot, times, offset_s = day[order], slot[order], times[order], offset_s[order]
+    day = day[order]
+    slot = slot[order]
+    times = times[order]
+    offset_s = offset_s[order]
 
     movements = np.concatenate([part.movements for part in parts])
     rows = np.argsort(movements)[(movements < 0).sum() :]
@@ -63,7 +66,7 @@ def assemble(site: str, tally: Tally, step: int, parts: list[FineRows], numbered
         return np.concatenate(maps, axis=-2)[..., day[:, None], 0, 0, rows, slot[:, None], None]
 
     counts = gather([part.counts for part in parts])
-    if tally.heavy is not None:
+    if daily.heavy is not None:
         heavy = gather([part.heavy for part in parts if part.heavy is not None])
         counts = np.concatenate([counts - heavy, heavy], axis=-1)
 
@@ -82,11 +85,11 @@ def assemble(site: str, tally: Tally, step: int, parts: list[FineRows], numbered
         "turn": words(TABLE_TURNS, turn),
         "count": pd.array(counts.ravel(), "Int64"),
     }
-    if tally.heavy is not None:
+    if daily.heavy is not None:
         table["class"] = words(CLASSES, np.arange(len(CLASSES)))
     table["source"] = words(SOURCES, gather([part.source for part in parts]))
     if numbered:
         table["sample"] = column(np.arange(len(counts))[:, None, None, None])
-    if tally.offset_s is not None:
+    if daily.offset_s is not None:
         table["utc_offset"] = column(offset_s[:, None, None] // 60)
     return pd.DataFrame(table, copy=False)

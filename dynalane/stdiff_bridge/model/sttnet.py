@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dynalane.stdiff_bridge.conditions import RECENT_DAYS, WEEKS_BACK_DAYS
-from dynalane.stdiff_bridge.maps import Factor
-from dynalane.stdiff_bridge.unet import resized
+from dynalane.stdiff_bridge.model.conditions import RECENT_DAYS, WEEKS_BACK_DAYS
+from dynalane.stdiff_bridge.model.maps import Factor
+from dynalane.stdiff_bridge.model.unet import resized
 
 _CONVOLVED = 8
 _TOKEN = 32

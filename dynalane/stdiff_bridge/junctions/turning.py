@@ -8,15 +8,16 @@ import pandas as pd
 
 from dynalane.errors import InputError
 from dynalane.flows.table import TABLE_TURNS
-from dynalane.stdiff_bridge.maps import Array, Maps, pool, spread
-from dynalane.stdiff_bridge.priors import Survey, smooth_shares
-from dynalane.stdiff_bridge.tally import OBSERVED, Tally
+from dynalane.stdiff_bridge.junctions.day_counts import OBSERVED, DayCounts
+from dynalane.stdiff_bridge.model.maps import Array, Maps, pool, spread
+from dynalane.stdiff_bridge.model.priors import Survey, smooth_shares
 from dynalane.sumo_networks.compass import LEFT, SIDES, TURNS, exit_side
 
 Shares = Mapping[str, Sequence[float]]
 """Left, straight and right, in any unit, by approach. The key ``all`` stands for every other approach."""
 
-UTURN, TOTAL = TABLE_TURNS.index("uturn"), TABLE_TURNS.index("all")
+UTURN = TABLE_TURNS.index("uturn")
+TOTAL = TABLE_TURNS.index("all")
 ROWS = len(SIDES) * len(TURNS)
 
 
@@ -35,8 +36,8 @@ class TurningSurvey:
     @classmethod
     def of(cls, table: pd.DataFrame, step: int, origin_s: int) -> tuple["TurningSurvey", list[str]]:
         """Lay out the observed rows of ``table`` in slots of ``step`` minutes; also list its problems."""
-        tally = Tally.of(table, step, "survey", origin_s)
-        counts = by_side(np.where(tally.source == OBSERVED, tally.counts, np.nan))
+        daily = DayCounts.of(table, step, "survey", origin_s)
+        counts = by_side(np.where(daily.source == OBSERVED, daily.counts, np.nan))
         turns = counts[:, :, : len(TURNS)]
         if not np.nansum(turns):
             raise InputError("The survey has no observed turning counts: it needs left, straight and right.")
@@ -44,10 +45,10 @@ class TurningSurvey:
         seen = np.isfinite(turns)
         lacking = ~seen.any(axis=(0, 3), keepdims=True) & seen.any(axis=2, keepdims=True)
         values = np.where(lacking, np.float32(0), turns).reshape(len(turns), 1, 1, ROWS, -1)
-        factor = (1, tally.minutes // step)
+        factor = (1, daily.minutes // step)
         even = np.ones((1, ROWS, 1440 // step), np.float32)
-        fine = Maps(tally.days, spread(values, factor) * smooth_shares(values, even, factor))
-        return cls(fine[tally.first_pass & seen.any(axis=(1, 2, 3))], tally.minutes), tally.problems
+        fine = Maps(daily.days, spread(values, factor) * smooth_shares(values, even, factor))
+        return cls(fine[daily.first_pass & seen.any(axis=(1, 2, 3))], daily.minutes), daily.problems
 
     @property
     def used(self) -> Array:
@@ -59,26 +60,26 @@ class TurningSurvey:
         """How long the survey counted for."""
         return float(np.isfinite(self.fine.values).any(axis=3).mean(axis=-1).sum() * 24)
 
-    def on(self, tally: Tally) -> Array:
-        """The survey's counts on the days of ``tally``; NaN elsewhere."""
-        index = pd.Index(self.fine.days).get_indexer(tally.days)
-        found = ((index >= 0) & tally.first_pass).reshape(-1, 1, 1, 1, 1)
+    def on(self, daily: DayCounts) -> Array:
+        """The survey's counts on the days of ``daily``; NaN elsewhere."""
+        index = pd.Index(self.fine.days).get_indexer(daily.days)
+        found = ((index >= 0) & daily.first_pass).reshape(-1, 1, 1, 1, 1)
         return np.where(found, self.fine.values[index], np.float32(np.nan))
 
-    def without_partial_overlap(self, tally: Tally, step: int) -> tuple["TurningSurvey", list[str]]:
-        """Drop what covers only part of an interval of ``tally``: that interval is still to be inferred."""
-        factor = (1, tally.minutes // step)
-        surveyed = self.on(tally)
+    def without_partial_overlap(self, daily: DayCounts, step: int) -> tuple["TurningSurvey", list[str]]:
+        """Drop what covers only part of an interval of ``daily``: that interval is still to be inferred."""
+        factor = (1, daily.minutes // step)
+        surveyed = self.on(daily)
         partial = np.isnan(pool(surveyed, factor))
-        totals = by_side(tally.listed[None])[0, :, TOTAL].repeat(len(TURNS))[:, None]
+        totals = by_side(daily.listed[None])[0, :, TOTAL].repeat(len(TURNS))[:, None]
         partial |= totals & spread(np.isnan(pool(surveyed, (len(TURNS), factor[1]))), (len(TURNS), 1))
-        dropped = spread(partial & tally.wanted[:, None, None, None], factor) & np.isfinite(surveyed)
+        dropped = spread(partial & daily.wanted[:, None, None, None], factor) & np.isfinite(surveyed)
         values = self.fine.values.copy()
         day, *cell = np.nonzero(dropped)
-        values[(np.searchsorted(self.fine.days, tally.days[day]), *cell)] = np.nan
+        values[(np.searchsorted(self.fine.days, daily.days[day]), *cell)] = np.nan
         cause = "covers only part of an interval of the counts, and so may not be used to infer it"
         if np.isnan(values).all():
-            raise InputError(f"All of the survey {cause}. State its turning shares with --shares instead.")
+            raise InputError(f"All of the survey {cause}. State its turning shares with `shares` instead.")
         problems = [f"Left out what of the survey {cause}."] if dropped.any() else []
         return TurningSurvey(Maps(self.fine.days, values), self.minutes), problems
 
@@ -98,10 +99,12 @@ def check_shares(shares: Shares) -> None:
     """Refuse shares that are not three non-negative numbers for a known approach."""
     for side, values in shares.items():
         if side not in (*SIDES, "all"):
-            raise InputError(f"--shares names the approach {side!r}. Use {', '.join(SIDES)}.")
+            raise InputError(f"`shares` names the approach {side!r}. Use {', '.join(SIDES)}.")
         if len(values) != len(TURNS) or not (min(values) >= 0 and 0 < sum(values) < np.inf):
             given = "/".join(f"{value:g}" for value in values)
-            raise InputError(f"--shares {given} must be left/straight/right, none negative, as in 15/70/15.")
+            raise InputError(
+                f"`shares` must be left/straight/right, none negative, as in 15/70/15, not {given}."
+            )
 
 
 def split_of_totals(
@@ -137,8 +140,8 @@ def _stated(side: str, arms: Array, shares: Shares, surveyed: bool) -> Array:
     if side not in shares and "all" not in shares:
         cause = f"The survey has no vehicles on {side}" if surveyed else f"{side} is counted as one total"
         raise InputError(
-            f"{cause}, and approach totals cannot reveal turning shares. Give --survey with turning counts, "
-            f"or state left/straight/right with --shares 15/70/15 or --shares {side}=15/70/15."
+            f"{cause}, and approach totals cannot reveal turning shares. Give a `survey` with turning counts, "
+            f"or state left/straight/right as 15/70/15 in `shares`, for all approaches or for {side}."
         )
     stated = np.array(shares[side if side in shares else "all"], float)
     if side not in shares and arms.sum() == len(SIDES) - 1:  # a three-arm junction has no way out there

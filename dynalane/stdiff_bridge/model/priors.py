@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynalane.stdiff_bridge.factors import Calendar, weekdays
-from dynalane.stdiff_bridge.maps import (
+from dynalane.stdiff_bridge.model.external import Calendar, weekdays
+from dynalane.stdiff_bridge.model.maps import (
     Array,
     Factor,
     Maps,
@@ -121,7 +121,8 @@ def share_corrections(survey: Survey, factor: Factor, weights: dict[str, Array])
     expected = spread(np.nan_to_num(coarse), factor) * shares
     smoothed = {h: (nearby_sum(counted, h), nearby_sum(expected, h)) for h in {s.hours for s in SCALES}}
     ratios: list[Array] = []
-    steps, evidence = [], []
+    steps = []
+    evidence = []
     for index, scale in enumerate(SCALES):
         above, below = (np.tensordot(weights[scale.days], part, 1) for part in smoothed[scale.hours])
         parent = 1.0 if scale.parent is None else ratios[scale.parent]

@@ -9,7 +9,7 @@ from dynalane.errors import InputError
 from dynalane.flows.faults import find_faults
 from dynalane.flows.intervals import DAY_S, MOVEMENTS, Intervals, is_skipped_hour, spell
 from dynalane.flows.table import SOURCES, listing
-from dynalane.stdiff_bridge.maps import Array
+from dynalane.stdiff_bridge.model.maps import Array
 
 OBSERVED, INFERRED, FILLED = range(len(SOURCES))
 MOST_DAYS = 1100
@@ -18,7 +18,7 @@ LONGEST_FILLED_DAYS = 7
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class DayCounts:
     """Counts by day, movement and slot, with movements in the order of ``MOVEMENTS``.
 
     Attributes:
@@ -51,14 +51,14 @@ class Tally:
         return np.asarray(~pd.Index(self.days).duplicated())
 
     @classmethod
-    def of(cls, table: pd.DataFrame, step: int, name: str, origin_s: int | None = None) -> "Tally":
+    def of(cls, table: pd.DataFrame, step: int, name: str, origin_s: int | None = None) -> "DayCounts":
         """Lay out ``table``; intervals shorter than ``step`` minutes are added up to it.
 
         Args:
             table: The counts of one site. Of several samples, the first is used.
             step: The minutes of the counts to be made.
             name: What messages call the table.
-            origin_s: The origin of another tally that this one must line up with.
+            origin_s: The origin of other counts that this one must line up with.
         """
         if "sample" in table and table["sample"].nunique() > 1:
             table = table[table["sample"] == table["sample"].min()]
@@ -69,29 +69,29 @@ class Tally:
             raise InputError(f"Every count in the {name} is empty or faulty.")
         minutes = max(length, step)
         origin_s = int(intervals.local_s[0] % (60 * length)) if origin_s is None else origin_s
-        astray = (intervals.local_s - origin_s) % (60 * length) != 0
-        if astray.any():
-            time = spell(intervals.local_s[astray][0])
+        misaligned = (intervals.local_s - origin_s) % (60 * length) != 0
+        if misaligned.any():
+            time = spell(intervals.local_s[misaligned][0])
             raise InputError(f"In the {name}, the interval at {time} does not line up with the other counts.")
 
-        grid = _Grid(intervals, origin_s, length, name)
+        placement = _Placement(intervals, origin_s, length, name)
         parts = minutes // length
-        known = grid.place(intervals.known)
+        known = placement.place(intervals.known)
         heavy, counts = (
-            _merged(np.where(known, grid.place(vehicles), np.nan), parts).sum(axis=-1, dtype=np.float32)
+            _merged(np.where(known, placement.place(vehicles), np.nan), parts).sum(axis=-1, dtype=np.float32)
             for vehicles in (intervals.counts[..., 1], intervals.counts.sum(axis=-1))
         )
         source = np.zeros(intervals.known.shape, np.int8)
         if "source" in table:
             np.maximum.at(source.ravel(), intervals.cells, pd.Index(SOURCES).get_indexer(table["source"]))
-        wanted, offset_s = grid.period()
+        wanted, offset_s = placement.period()
         return cls(
             minutes=minutes,
             origin_s=origin_s,
-            days=grid.days,
+            days=placement.days,
             counts=counts,
             heavy=heavy if "class" in table else None,
-            source=_merged(grid.place(source), parts).max(axis=-1),
+            source=_merged(placement.place(source), parts).max(axis=-1),
             listed=np.isin(np.arange(len(MOVEMENTS)), intervals.cells % len(MOVEMENTS)),
             wanted=_merged(wanted, parts).max(axis=-1),
             offset_s=offset_s[:, ::parts] if "utc_offset" in table else None,
@@ -99,11 +99,13 @@ class Tally:
         )
 
 
-class _Grid:
+class _Placement:
     """The day and slot of each interval."""
 
     def __init__(self, intervals: Intervals, origin_s: int, minutes: int, name: str) -> None:
-        self._intervals, self._origin_s, self._length_s = intervals, origin_s, 60 * minutes
+        self._intervals = intervals
+        self._origin_s = origin_s
+        self._length_s = 60 * minutes
         day, second = np.divmod(intervals.local_s - origin_s, DAY_S)
         self._slot = second // self._length_s
         self._again = pd.Index(intervals.local_s).duplicated()
@@ -164,7 +166,8 @@ def _between(flags: Array) -> Array:
 
 def _skipped(local_s: Array, offset_s: Array, counted: Array, length_s: int) -> Array:
     """The uncounted slots that are no gap, because the clock jumped over them in spring."""
-    local, empty = local_s.ravel(), ~counted.ravel()
+    local = local_s.ravel()
+    empty = ~counted.ravel()
     true_s = local - offset_s.ravel()
     skipped = empty & (true_s >= np.minimum.accumulate(np.r_[true_s[1:], np.inf][::-1])[::-1])
     if not offset_s.any():
@@ -187,7 +190,7 @@ def _interval_minutes(table: pd.DataFrame, step: int, name: str) -> int:
     if 1440 % length:
         raise InputError(f"The {length}-minute intervals of the {name} do not divide a day.")
     if length % step and step % length:
-        raise InputError(f"The {length}-minute intervals of the {name} do not fit --step {step}.")
+        raise InputError(f"The {length}-minute intervals of the {name} do not fit `step={step}`.")
     return length
 
 

@@ -1,4 +1,4 @@
-"""City grids: reading ``.npz`` and TaxiBJ's HDF5, training on them, and writing inferred maps."""
+"""Files of city grids: reading ``.npz`` and TaxiBJ's HDF5, and writing inferred maps."""
 
 import logging
 import math
@@ -13,7 +13,7 @@ import pandas as pd
 
 from dynalane.errors import InputError
 from dynalane.files import atomic
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps, spread
+from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, spread
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def check_factor(maps: Maps, factor: Factor) -> None:
     height, width = maps.values.shape[-2:]
     if height % factor[0] or width % factor[1]:
         raise InputError(
-            f"--factor {factor[0]}x{factor[1]} does not divide maps of {height} by {width} cells."
+            f"A `factor` of {factor[0]}x{factor[1]} does not divide maps of {height} by {width} cells."
         )
 
 

@@ -65,7 +65,8 @@ def shares_of(weights: Array, factor: Factor) -> Array:
 def to_blocks(fine: Array, factor: Factor) -> Array:
     """Rearrange ``[..., height, width]`` as ``[..., coarse row, coarse column, fine cell]``."""
     *lead, height, width = fine.shape
-    rows, columns = height // factor[0], width // factor[1]
+    rows = height // factor[0]
+    columns = width // factor[1]
     split = fine.reshape(*lead, rows, factor[0], columns, factor[1])
     return split.swapaxes(-3, -2).reshape(*lead, rows, columns, -1)
 

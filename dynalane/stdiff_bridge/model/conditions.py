@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dynalane.stdiff_bridge import priors
-from dynalane.stdiff_bridge.analogues import Analogues, signatures
-from dynalane.stdiff_bridge.factors import Calendar, WeatherScale
-from dynalane.stdiff_bridge.maps import (
+from dynalane.stdiff_bridge.model import priors
+from dynalane.stdiff_bridge.model.analogues import Analogues, signatures
+from dynalane.stdiff_bridge.model.external import Calendar, WeatherScale
+from dynalane.stdiff_bridge.model.maps import (
     Array,
     Factor,
     Maps,
@@ -27,10 +27,10 @@ RECENT_DAYS = (1, 2, 3, 4, 5, 6)
 WEEKS_BACK_DAYS = (7, 14, 21)
 
 SHARE_WEIGHTS = (*(scale.weight for scale in priors.SCALES), 0.8, 0.1, 0.4)
-LEVEL_WEIGHTS = (0.4, 0.2, 0.4, 0.0)
+TOTAL_WEIGHTS = (0.4, 0.2, 0.4, 0.0)
 """The weights, before training, of the hints on a cell's share and on a missing coarse count."""
 
-CLUES = 11
+FEATURES = 11
 _STEADY_VEHICLES = 10.0  # added to both sides of a ratio, so that small counts do not swing it
 
 
@@ -45,8 +45,8 @@ class Batch:
         typical: The usual coarse counts.
         shares: Fine shares before any hint; 0 where a cell does not exist.
         share_hints: Fine stack of corrections to the log shares.
-        level_hints: Coarse stack of estimates of log(count / typical).
-        clues: Fine stack of further inputs, the mask among them.
+        total_hints: Coarse stack of estimates of log(count / typical).
+        features: Fine stack of further inputs, the mask among them.
         history: Coarse stack for STTNet: log(count / typical), then the mask, on each earlier day.
         continuous: ``[frame, measure]`` weather.
         categorical: ``[frame, 4]`` kind of weather, holiday, weekday and hour.
@@ -59,8 +59,8 @@ class Batch:
     typical: Tensor
     shares: Tensor
     share_hints: Tensor
-    level_hints: Tensor
-    clues: Tensor
+    total_hints: Tensor
+    features: Tensor
     history: Tensor
     continuous: Tensor
     categorical: Tensor
@@ -120,8 +120,8 @@ class Conditions:
         surveyed = survey.fine.pooled(factor)
         known = shown.joined(surveyed[~np.isin(surveyed.days, coarse.days)])
         typical = priors.typical_counts(known, known.days, calendar)
-        surprise = np.stack([_log_ratio(known.values, typical), np.isfinite(known.values)], axis=2)
-        self._past = np.concatenate([np.nan_to_num(surprise), np.zeros_like(surprise[:1])])
+        departure = np.stack([_log_ratio(known.values, typical), np.isfinite(known.values)], axis=2)
+        self._past = np.concatenate([np.nan_to_num(departure), np.zeros_like(departure[:1])])
         self._earlier = _earlier_days(coarse.days, known.days)
 
         typical = typical[: len(coarse.days)]
@@ -129,14 +129,14 @@ class Conditions:
         self._shares = _frames(priors.smooth_shares(typical, survey.split, factor) * (survey.split > 0))
         then = priors.typical_counts(surveyed, coarse.days, calendar, apart)
         drift = _log_ratio(typical, then) * np.isfinite(surveyed.values).any(axis=0)
-        self._levels, self._clues = map(_frames, _coarse_clues(shown.values, typical, drift))
+        self._total_hints, self._features = map(_frames, _coarse_features(shown.values, typical, drift))
         weights = priors.day_weights(coarse.days, survey.fine.days, calendar, apart)
         corrections, evidence = priors.share_corrections(survey, factor, weights)
         similar = np.zeros_like(corrections[:, :, 0])
         if analogues:
             errors = analogues.errors(coarse.days, signatures(shown, then, calendar))
-            level = np.where(np.isfinite(shown.values), shown.values, typical)
-            similar = np.arcsinh(errors / np.sqrt(_prior_counts(level, survey.split, corrections) + 1))
+            totals = np.where(np.isfinite(shown.values), shown.values, typical)
+            similar = np.arcsinh(errors / np.sqrt(_prior_counts(totals, survey.split, corrections) + 1))
         self._corrections, self._evidence, self._similar = map(_frames, (corrections, evidence, similar))
 
     def __len__(self) -> int:
@@ -146,12 +146,12 @@ class Conditions:
         """The tensors of ``frames``, which count through all days."""
         down, across = self.factor
         day, slot = np.divmod(frames, self._frames_a_day)
-        clues = self._clues[frames]
-        surprise = clues[:, :1]
-        flat = spread(surprise, self.factor)
+        features = self._features[frames]
+        departure = features[:, :1]
+        flat = spread(departure, self.factor)
         slopes = [
-            spread(interpolate(surprise, down, axis=-2), (1, across)) - flat,
-            spread(interpolate(surprise, across, axis=-1), (down, 1)) - flat,
+            spread(interpolate(departure, down, axis=-2), (1, across)) - flat,
+            spread(interpolate(departure, across, axis=-1), (down, 1)) - flat,
         ]
         arrays = {
             "coarse": np.nan_to_num(self._coarse[frames]),
@@ -161,8 +161,10 @@ class Conditions:
             "share_hints": np.concatenate(
                 [self._corrections[frames], self._similar[frames, None], *slopes], axis=1
             ),
-            "level_hints": self._levels[frames],
-            "clues": np.concatenate([spread(clues, self.factor), self._evidence[frames] / 3 - 1], axis=1),
+            "total_hints": self._total_hints[frames],
+            "features": np.concatenate(
+                [spread(features, self.factor), self._evidence[frames] / 3 - 1], axis=1
+            ),
             "history": self._past[self._earlier[day], slot[:, None]],
             "continuous": self._continuous[frames],
             "categorical": self._categorical[frames],
@@ -173,7 +175,8 @@ class Conditions:
 
 def analogues_of(survey: priors.Survey, factor: Factor, calendar: Calendar) -> Analogues | None:
     """The regression on a survey's frames. It needs many, so one frame a day, as at a junction, has none."""
-    fine, coarse = survey.fine, survey.fine.pooled(factor)
+    fine = survey.fine
+    coarse = survey.fine.pooled(factor)
     if clock_axis(fine.values) != 1:
         return None
     corrections, _ = priors.share_corrections(
@@ -213,13 +216,14 @@ def _earlier_days(days: Array, known: Array) -> Array:
     return np.where(match.any(axis=-1), match.argmax(axis=-1), -1)
 
 
-def _coarse_clues(coarse: Array, typical: Array, drift: Array) -> tuple[Array, Array]:
-    """How the day departs from the typical one: the level hints, and clues that start with the surprise.
+def _coarse_features(coarse: Array, typical: Array, drift: Array) -> tuple[Array, Array]:
+    """How the day departs from the typical one: hints on its totals, and features, the departure first.
 
     ``drift`` is how the typical day has changed since the survey.
     """
     seen = np.isfinite(coarse)
-    counted, expected = np.nan_to_num(coarse), typical * seen
+    counted = np.nan_to_num(coarse)
+    expected = typical * seen
     axis = clock_axis(coarse)
     places = tuple(index for index in (2, 3, 4) if index != axis)
     everywhere = [part.sum(places, keepdims=True) for part in (counted, expected)]
@@ -227,10 +231,10 @@ def _coarse_clues(coarse: Array, typical: Array, drift: Array) -> tuple[Array, A
     # A cell's own departure is measured against the whole map's, which is known even while the cell is not.
     adjusted = expected * np.exp(overall[0])
     own = [overall[0] + _log_ratio(nearby_sum(counted, h), nearby_sum(adjusted, h)) for h in (0.7, 5.0)]
-    levels = np.stack(np.broadcast_arrays(*own, *overall), axis=2)
-    guess = np.tensordot(np.array(LEVEL_WEIGHTS, np.float32), levels, (0, 2))
-    surprise = np.where(seen, _log_ratio(counted, typical), guess)
+    total_hints = np.stack(np.broadcast_arrays(*own, *overall), axis=2)
+    guess = np.tensordot(np.array(TOTAL_WEIGHTS, np.float32), total_hints, (0, 2))
+    departure = np.where(seen, _log_ratio(counted, typical), guess)
     deviations = np.arcsinh(np.sqrt(counted) - np.sqrt(expected)) / 3
-    neighbours = [np.roll(part, shift, axis) for part in (surprise, seen) for shift in (1, -1)]
-    clues = [surprise, deviations, seen, np.log1p(typical) / 3 - 1, drift, *neighbours]
-    return levels, np.stack(clues, axis=2, dtype=np.float32)
+    neighbours = [np.roll(part, shift, axis) for part in (departure, seen) for shift in (1, -1)]
+    features = [departure, deviations, seen, np.log1p(typical) / 3 - 1, drift, *neighbours]
+    return total_hints, np.stack(features, axis=2, dtype=np.float32)

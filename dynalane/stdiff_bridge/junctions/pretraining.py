@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from dynalane.stdiff_bridge import training
-from dynalane.stdiff_bridge.conditions import Conditions, Knowledge
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.maps import Array, Maps, clock_hours
-from dynalane.stdiff_bridge.model import Model
-from dynalane.stdiff_bridge.network import Architecture
-from dynalane.stdiff_bridge.priors import Survey
+from dynalane.stdiff_bridge.model import training
+from dynalane.stdiff_bridge.model.conditions import Conditions, Knowledge
+from dynalane.stdiff_bridge.model.diffusion import Architecture
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Array, Maps, clock_hours
+from dynalane.stdiff_bridge.model.model import Model
+from dynalane.stdiff_bridge.model.priors import Survey
 from dynalane.stdiff_bridge.synthetic import SLOTS, synthetic_junction
 
-SHIPPED = Path(__file__).with_name("pretrained")
+SHIPPED = Path(__file__).parents[1] / "pretrained"
 JUNCTION = Architecture(1, (12, 24), 1, strides=((1, 3), (3, 4)), widths=(16, 24, 32), dropout=0.0)
 SCHEDULE = training.Schedule(5000)
 
@@ -52,13 +52,15 @@ def _examples(rng: np.random.Generator) -> Iterator[training.Example]:
 
 
 def _one_junction(rng: np.random.Generator) -> Iterator[training.Example]:
-    surveyed, counted = rng.choice(_SURVEY_DAYS), rng.choice(_COARSE_DAYS)
+    surveyed = rng.choice(_SURVEY_DAYS)
+    counted = rng.choice(_COARSE_DAYS)
     offsets = np.r_[np.arange(surveyed), surveyed + rng.integers(60) + np.arange(counted)]
     slots, factor = _DETECTORS[rng.integers(len(_DETECTORS))]
     counts = synthetic_junction(np.datetime64("2030-01-01") + rng.integers(7) + offsets, rng)
     exists = _movements(rng)
     counts = Maps(counts.days, counts.values * exists).pooled((1, slots))
-    survey, fine = counts[:surveyed], counts[surveyed:]
+    survey = counts[:surveyed]
+    fine = counts[surveyed:]
     if surveyed <= 3 and rng.random() < 0.4:
         survey = _peak_hours(survey)
     if counted <= 2 and rng.random() < 0.2:

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from dynalane.errors import InputError
-from dynalane.stdiff_bridge.conditions import Knowledge
-from dynalane.stdiff_bridge.factors import Calendar, WeatherScale
-from dynalane.stdiff_bridge.grids import MOST_CELLS, check_factor
-from dynalane.stdiff_bridge.maps import Array, Factor, Maps
-from dynalane.stdiff_bridge.model import Inference, Model
-from dynalane.stdiff_bridge.network import Architecture
-from dynalane.stdiff_bridge.priors import Survey
-from dynalane.stdiff_bridge.training import Schedule, steps_for
+from dynalane.stdiff_bridge.grids.grid_files import MOST_CELLS, check_factor
+from dynalane.stdiff_bridge.model.conditions import Knowledge
+from dynalane.stdiff_bridge.model.diffusion import Architecture
+from dynalane.stdiff_bridge.model.external import Calendar, WeatherScale
+from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps
+from dynalane.stdiff_bridge.model.model import Inference, Model
+from dynalane.stdiff_bridge.model.priors import Survey
+from dynalane.stdiff_bridge.model.training import Schedule, steps_for
 
 FEWEST_DAYS = 2
 _PASSES = 7
@@ -67,6 +67,6 @@ def infer(model: Model, coarse: Maps, calendar: Calendar, samples: int = 0, seed
     if cells > MOST_CELLS or cells * samples > _MOST_SAMPLED_CELLS:
         raise InputError(
             f"The limits are {MOST_CELLS:,} fine cells, and {_MOST_SAMPLED_CELLS:,} over all samples. "
-            "Ask for fewer --samples, or split the maps by date."
+            "Ask for fewer `samples`, or split the maps by date."
         )
     return model.infer(coarse, calendar, samples, seed)

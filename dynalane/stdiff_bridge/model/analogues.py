@@ -7,12 +7,15 @@ such patterns without learning them by heart; kernel ridge regression finds them
 import numpy as np
 from scipy.linalg import solve
 
-from dynalane.stdiff_bridge.factors import Calendar
-from dynalane.stdiff_bridge.maps import Array, Maps, clock_hours, nearby_sum
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Array, Maps, clock_hours, nearby_sum
 
 MOST_FRAMES = 3600
 _FOLDS = 8
-_ANY_TIME, _SAME_TIME, _SAME_TIME_H = 0.08, 0.2, 2.0  # the kernel's two parts, in units of the noise variance
+# The kernel's two parts, in units of the noise variance, and the width of the second.
+_ANY_TIME = 0.08
+_SAME_TIME = 0.2
+_SAME_TIME_H = 2.0
 
 
 def signatures(coarse: Maps, typical: Array, calendar: Calendar) -> Array:
@@ -22,14 +25,14 @@ def signatures(coarse: Maps, typical: Array, calendar: Calendar) -> Array:
     overall = (counted.sum((2, 3, 4), keepdims=True) + 1) / (
         (typical * seen).sum((2, 3, 4), keepdims=True) + 1
     )
-    surprise = 2 * np.arcsinh((np.sqrt(counted + 1) - np.sqrt(typical * overall + 1)) / 2) * seen
-    surprise *= (typical.mean(axis=(0, 1)) + 1) ** 0.2  # busy cells say more about the rest of the city
-    lasting = [2 * nearby_sum(surprise, hours) / (nearby_sum(seen, hours) + 0.1) for hours in (1.0, 4.0)]
+    departure = 2 * np.arcsinh((np.sqrt(counted + 1) - np.sqrt(typical * overall + 1)) / 2) * seen
+    departure *= (typical.mean(axis=(0, 1)) + 1) ** 0.2  # busy cells say more about the rest of the city
+    lasting = [2 * nearby_sum(departure, hours) / (nearby_sum(seen, hours) + 0.1) for hours in (1.0, 4.0)]
     when = (clock_hours(counted), calendar.days_off(coarse.days).reshape(-1, 1, 1, 1, 1))
     parts = [
         *(np.broadcast_to(part, overall.shape) for part in when),
         20 * np.log(overall),
-        surprise,
+        departure,
         *lasting,
     ]
     return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=2, dtype=np.float32)
@@ -46,7 +49,8 @@ class Analogues:
 
     def __init__(self, days: Array, known: Array, errors: Array) -> None:
         latest = slice(-max(1, MOST_FRAMES // known.shape[1]), None)
-        self._days, self._shape = days[latest], errors.shape[1:]
+        self._days = days[latest]
+        self._shape = errors.shape[1:]
         self._known = known[latest].reshape(-1, known.shape[2])
         self._errors = np.nan_to_num(errors[latest]).clip(-4, 4).reshape(len(self._known), -1)
         self._folds = np.arange(len(self._days)) * _FOLDS // len(self._days)

@@ -1,0 +1,1 @@
+"""STDiff on city grids: their files, training and inference."""
