@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dynalane.envs.scenarios.options import Options
+from dynalane.envs.scenarios.overrides import Options
 from dynalane.errors import InputError
 from dynalane.experiments.study.demo import demo_counts
 from dynalane.experiments.study.options import Setup, constant

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from dynalane.envs.control.timing import Timing
-from dynalane.envs.scenarios.options import MAX_DURATION_S, Options
+from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
@@ -16,6 +16,7 @@ from dynalane.flows.synthetic import PATTERNS, Pattern, known
 from dynalane.settings import Settings
 from dynalane.sumo_networks.compass import SIDES, TURNS
 from dynalane.sumo_networks.junction import Junction
+from dynalane.text import read_text
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -82,8 +83,9 @@ def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
     """A file's own demand, if it has one, and its settings. A count file is found from the file's folder."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a scenario file.")
+    text = read_text(path)
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(text)
         if isinstance(document.get("format"), int) and document["format"] != FORMAT:
             raise InputError(f"It has format {document['format']}; this Dynalane reads format {FORMAT}.")
         file = msgspec.convert(msgspec.to_builtins(document), _File)

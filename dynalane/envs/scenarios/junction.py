@@ -6,7 +6,7 @@ import numpy as np
 
 from dynalane.envs.episode import JunctionEpisode
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.scenarios.options import Options, as_settings
+from dynalane.envs.scenarios.overrides import Options, as_settings
 from dynalane.envs.scenarios.traffic import counted_traffic, synthetic_traffic
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements

@@ -1,27 +1,67 @@
 """A study from start to finish."""
 
 import logging
+import os
 import shutil
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from dynalane.envs.scenarios.file import read_scenario
+from dynalane.envs.scenarios.overrides import Options
 from dynalane.experiments.resuming import JobStore
 from dynalane.experiments.study import pictures
 from dynalane.experiments.study.confirm import choose_windows, run_table, start_runs
 from dynalane.experiments.study.options import Setup
-from dynalane.experiments.study.report import write_report
+from dynalane.experiments.study.report import OUTPUTS, write_report
 from dynalane.experiments.study.search import FIELD_LOSS, GROWTHS, search, tuned, with_growth, with_loss
-from dynalane.experiments.study.site import Site
+from dynalane.experiments.study.site import Site, counted_site, synthetic_site
 from dynalane.experiments.study.verdict import Findings
 from dynalane.experiments.workers import workers
-from dynalane.files import staged
+from dynalane.files import claim, guard_outputs, staged
+from dynalane.flows.importers import read_counts
+from dynalane.flows.synthetic import PATTERNS
 
 UNFINISHED = ".unfinished"
 """The subfolder that holds the SUMO runs of a study until its report is written."""
 log = logging.getLogger(__name__)
+
+
+def study(
+    counts: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    scenario: Path | None = None,
+    survey: Path | None = None,
+    model: Path | None = None,
+    shares: Mapping[str, Sequence[float]] | None = None,
+    seeds: int = 4,
+    seed: int = 0,
+    jobs: int | None = None,
+    force: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Find out whether a dynamic lane pays at a counted junction, and write the report to ``out``."""
+    source = os.fspath(counts)
+    folder = Path(out)
+    given = Options.of(settings)
+    path = None if source in PATTERNS else Path(source)
+    if path and path.suffix.lower() == ".toml":
+        scenario = path
+        path = read_scenario(scenario)[1].counts
+    outputs = [folder / name for name in OUTPUTS if name != "sumo"]
+    guard_outputs(*outputs, inputs=[path, scenario, survey], force=force)
+    if path:
+        surveyed = read_counts(survey, given.reading) if survey else None
+        refining = {"survey": surveyed, "model": model, "shares": shares, "seed": seed}
+        site = counted_site(path.name, read_counts(path, given.reading), scenario, given, refining)
+    else:
+        site = synthetic_site(source, scenario, given)
+    with claim(folder):
+        return conduct(site, folder, range(seed, seed + seeds), jobs)
 
 
 def conduct(site: Site, folder: Path, seeds: range, jobs: int | None = None) -> dict[str, Any]:

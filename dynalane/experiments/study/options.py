@@ -13,7 +13,7 @@ from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.heuristics.lanes import SLOT_S, Timetable
 from dynalane.agents.registry import make_controller
 from dynalane.envs.scenarios.junction import JunctionScenario
-from dynalane.envs.scenarios.options import Options
+from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.spec import Spec
 from dynalane.flows.demand import Demand
 from dynalane.flows.synthetic import Pattern, known
@@ -92,10 +92,7 @@ class _Joined:
 
     def act(self, observations: NDArray[np.float32], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
         actions = self.signals.act(observations, masks)
-        self.lanes.perceive(observations, masks)
-        actions[:, 1:] = self.lanes.choose_modes(
-            self.lanes.lane_input() if self.lanes.lanes_due else None
-        ).numpy()
+        actions[:, 1:] = np.asarray(self.lanes.act(observations, masks))[:, 1:]
         return actions
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dynalane.envs.scenarios.file import read_scenario
-from dynalane.envs.scenarios.options import Options, as_date
+from dynalane.envs.scenarios.overrides import Options, as_date
 from dynalane.envs.scenarios.traffic import arms_in
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
@@ -91,7 +91,7 @@ def counted_site(
         from dynalane.stdiff_bridge.bridge import refine
 
         log.info("Refining %s counts with STDiff", reason)
-        refined = refine(nearby, samples=1, **refining)
+        refined = refine(nearby, **refining)
         nearby, problems = refined.table, problems + refined.problems
         assumptions += [
             f"The counts were {reason}, so STDiff inferred 5-minute turning counts "

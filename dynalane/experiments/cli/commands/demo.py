@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from dynalane.experiments.cli import shared_options
-from dynalane.files import claim, refuse_overwrite
+from dynalane.files import claim, guard_outputs
 
 _SEEDS = range(3)
 
@@ -20,7 +20,7 @@ def command(out: Path | None, jobs: int | None, force: bool, as_json: bool) -> N
     """Study built-in coarse counts: STDiff, flow file, SUMO, MT-GAD against the rules, and a report."""
     import json
 
-    from dynalane.envs.scenarios.options import Options
+    from dynalane.envs.scenarios.overrides import Options
     from dynalane.experiments.study.conduct import conduct, summary_text
     from dynalane.experiments.study.demo import demo_counts
     from dynalane.experiments.study.report import OUTPUTS
@@ -30,7 +30,7 @@ def command(out: Path | None, jobs: int | None, force: bool, as_json: bool) -> N
 
     names = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in itertools.count(1))
     out = out or next(folder for folder in names if not folder.exists())
-    refuse_overwrite(*(out / name for name in (*OUTPUTS, "counts.csv")), force=force)
+    guard_outputs(*(out / name for name in (*OUTPUTS[:-1], "counts.csv")), inputs=[], force=force)
     with claim(out):
         write_table(demo_counts(), out / "counts.csv")
         site = counted_site(

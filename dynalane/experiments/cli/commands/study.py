@@ -8,7 +8,6 @@ import click
 
 from dynalane.experiments.cli import scenario_options, shared_options, stdiff_options
 from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FOLDER
-from dynalane.files import claim, refuse_overwrite
 
 
 @click.command("study")
@@ -24,50 +23,14 @@ from dynalane.files import claim, refuse_overwrite
 @shared_options.jobs
 @shared_options.force
 @shared_options.as_json
-def command(
-    source: str,
-    out: Path,
-    settings: dict[str, Any],
-    scenario: Path | None,
-    survey: Path | None,
-    model: Path | None,
-    shares: dict[str, list[float]],
-    seeds: int,
-    seed: int,
-    jobs: int | None,
-    force: bool,
-    as_json: bool,
-) -> None:
+def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     """Find out whether a dynamic lane pays at a counted junction, and on what timetable.
 
     COUNTS is a count file, a built-in scenario or a scenario file. The answer is in OUT/report.html.
     """
-    from dynalane.envs.scenarios.file import read_scenario
-    from dynalane.envs.scenarios.options import Options
-    from dynalane.experiments.study.conduct import conduct, summary_text
-    from dynalane.experiments.study.report import OUTPUTS
-    from dynalane.experiments.study.site import counted_site, synthetic_site
-    from dynalane.flows.importers import read_counts
-    from dynalane.flows.synthetic import PATTERNS
+    from dynalane.experiments.study.conduct import study, summary_text
 
-    refuse_overwrite(*(out / name for name in OUTPUTS), force=force)
-    given, counts = Options.of(settings), None if source in PATTERNS else Path(source)
-    if counts and counts.suffix.lower() == ".toml":
-        scenario, counts = counts, read_scenario(counts)[1].counts
-    with scenario_options.stdout_to_stderr():
-        if counts:
-            refining = {
-                "survey": read_counts(survey, given.reading) if survey else None,
-                "model": model,
-                "shares": shares,
-                "seed": seed,
-            }
-            site = counted_site(counts.name, read_counts(counts, given.reading), scenario, given, refining)
-        else:
-            site = synthetic_site(source, scenario, given)
-        with (
-            claim(out),
-            shared_options.if_stopped("Finished runs are kept. To go on, run the same command again."),
-        ):
-            summary = conduct(site, out, range(seed, seed + seeds), jobs)
+    advice = "Finished runs are kept. To go on, run the same command again."
+    with scenario_options.stdout_to_stderr(), shared_options.if_stopped(advice):
+        summary = study(source, out, **arguments, **settings)
     click.echo(json.dumps(summary, indent=2) if as_json else summary_text(summary, out))
