@@ -54,9 +54,9 @@ def period_demand(
     if sample is not None and sample not in samples:
         held = "no samples" if samples == [None] else f"samples {listing(samples)}"
         raise InputError(f"There is no sample {sample}: the counts have {held}.")
-    site = _Site(table, samples[0] if sample is None else sample)
+    site = _Sample(table, samples[0] if sample is None else sample)
     if day is None and len(site.days) > 1:
-        raise InputError(f"The counts run {site.extent}. Choose a day with --day.")
+        raise InputError(f"The counts run {site.extent}. Choose a day with `day`.")
     return site.demand(day or site.days[0], start_s, end_s)
 
 
@@ -72,15 +72,16 @@ def day_demands(
     Returns:
         The usable days, each with one demand per sample, and the days passed over, each with the reason.
     """
-    sites = [_Site(table, sample) for sample in _samples(table)]
-    days = sites[0].days
-    first, last = max(first or date.min, days[0]), min(last or date.max, days[-1])
+    site = SiteDays(table)
+    first = max(first or date.min, site.days[0])
+    last = min(last or date.max, site.days[-1])
     if first > last:
-        raise InputError(f"None of the chosen days is counted: the counts run {sites[0].extent}.")
-    usable, passed_over = {}, {}
+        raise InputError(f"None of the chosen days is counted: the counts run {site.extent}.")
+    usable = {}
+    passed_over = {}
     for day in (first + timedelta(n) for n in range((last - first).days + 1)):
         try:
-            usable[day] = [site.demand(day, start_s, end_s) for site in sites]
+            usable[day] = site.demands(day, start_s, end_s)
         except InputError as error:
             passed_over[day] = str(error)
     return usable, passed_over
@@ -91,10 +92,27 @@ def covered_periods(table: pd.DataFrame, day: date) -> list[tuple[int, int]]:
     return _covered(Intervals.of(select_site(table, None)), midnight_s(day))
 
 
-class _Site:
-    """One sample of one site, arranged once so that each day is quick to cut out."""
+class SiteDays:
+    """One site's table, arranged once so that each day is quick to cut out.
 
-    def __init__(self, table: pd.DataFrame, sample: int | None) -> None:
+    With ``uturns``, its demands keep U-turns apart, as a fourth turn.
+    """
+
+    def __init__(self, table: pd.DataFrame, *, uturns: bool = False) -> None:
+        self._samples = [_Sample(table, sample, uturns) for sample in _samples(table)]
+        self.days = self._samples[0].days
+        self.extent = self._samples[0].extent
+
+    def demands(self, day: date, start_s: int | None, end_s: int | None) -> list[Demand]:
+        """``period_demand`` for each sample."""
+        return [sample.demand(day, start_s, end_s) for sample in self._samples]
+
+
+class _Sample:
+    """One sample of one site."""
+
+    def __init__(self, table: pd.DataFrame, sample: int | None, uturns: bool = False) -> None:
+        self._uturns = uturns
         table = select_site(table, None)
         if sample is not None:
             table = table[table["sample"].fillna(sample) == sample]
@@ -141,6 +159,8 @@ class _Site:
         counts = np.zeros((len(edges) - 1, len(MOVEMENTS), len(CLASSES)), np.int64)
         np.add.at(counts, piece, after - before)
         by_turn = counts.reshape(-1, len(SIDES), len(TABLE_TURNS), len(CLASSES))
+        if self._uturns:
+            return Demand(edges - edges[0], by_turn[:, :, : _UTURN + 1].copy(), start_s)
         by_turn[:, :, LEFT] += by_turn[:, :, _UTURN]
         return Demand(edges - edges[0], by_turn[:, :, : len(TURNS)].copy(), start_s)
 
@@ -197,7 +217,7 @@ class _Site:
     def _hint(self, day: date) -> str:
         periods = _covered(self._intervals, midnight_s(day))
         spans = listing(f"{clock(first)}-{clock(last)}" for first, last in periods)
-        return f" That day is counted {spans}; choose a period with --from and --to." if periods else ""
+        return f" That day is counted {spans}; choose a period with `start` and `end`." if periods else ""
 
 
 def _samples(table: pd.DataFrame) -> list[int | None]:

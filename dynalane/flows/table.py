@@ -57,6 +57,13 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             file.write(gzip.compress(data, 3, mtime=0) if path.suffix.lower() == ".gz" else data)
 
 
+def write_spreadsheet(table: pd.DataFrame, path: Path) -> None:
+    """Write any table as CSV, all of it or none, with no text that a spreadsheet would run as a formula."""
+    safe = table.map(lambda value: escape_cell(value) if isinstance(value, str) else value)
+    with atomic(path) as scratch:
+        safe.to_csv(scratch, index=False, float_format="%.6g")
+
+
 def csv_chunks(table: pd.DataFrame) -> Iterator[str]:
     """The plain CSV form in pieces, so that a large table is never held as text all at once.
 
@@ -83,7 +90,7 @@ def select_site(table: pd.DataFrame, site: str | None) -> pd.DataFrame:
         return table
     if site not in sites:
         problem = f"hold {len(sites)} sites" if site is None else f"have no site {site!r}"
-        raise InputError(f"The counts {problem}. Choose one with --site: {listing(sites)}.")
+        raise InputError(f"The counts {problem}. Choose one with `site`: {listing(sites)}.")
     return table[table["site"] == site].reset_index(drop=True)
 
 

@@ -6,7 +6,7 @@ import click
 
 from dynalane.experiments.cli import shared_options
 from dynalane.experiments.cli.count_options import reading_options
-from dynalane.files import refuse_overwrite
+from dynalane.files import guard_outputs
 from dynalane.flows.importers import ReadOptions, read_counts
 
 
@@ -24,7 +24,7 @@ def command(file: Path, site: str | None, out: Path | None, force: bool, reading
     from dynalane.flows.table import csv_chunks, select_site, write_table
 
     if out:
-        refuse_overwrite(out, force=force)
+        guard_outputs(out, inputs=[file], force=force)
     table = read_counts(file, reading)
     if site is not None:
         table = select_site(table, site)
