@@ -1,6 +1,7 @@
 """An episode: the network, the traffic and the settings that one ``reset`` puts in an engine."""
 
 import abc
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +45,7 @@ class Episode(abc.ABC):
     Attributes:
         seed: SUMO's seed, and that of the vehicles where they are drawn.
         saturation_loss: The share by which discharge is slower on dynamic lanes.
+        configured: The options that the user's SUMO configuration sets, by their long names without dashes.
     """
 
     network: Network
@@ -51,6 +53,7 @@ class Episode(abc.ABC):
     duration_s: int
     timing: Timing = field(default_factory=Timing)
     saturation_loss: float = 0.0
+    configured: Mapping[str, str] = field(default_factory=dict)
 
     @abc.abstractmethod
     def sumo_options(self, folder: Path) -> list[str]:

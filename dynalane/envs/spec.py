@@ -1,15 +1,16 @@
 """What a controller is told of the junctions that it controls."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dynalane.envs.control.features import Array, View
 from dynalane.envs.control.state import Shape, State
-from dynalane.envs.episode import Flows
-from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Signal
+from dynalane.envs.episode import Episode, Flows
+from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Network, Signal
 
 
 class Spec:
@@ -27,13 +28,25 @@ class Spec:
         lane_movements: ``[dynamic lane, mode]`` the movement that the lane serves.
         barred: ``[phase, dynamic lane, mode]`` whether the phase may not run with the lane in that mode.
         timing: For each field of ``Timing``, and ``duration_s``, an array over junctions.
+
+    Args:
+        episodes: One for each member. ``state`` has a row for each of their signals.
+        rows: The rows that make up this batch.
     """
 
-    def __init__(
-        self, state: State, shape: Shape, signals: Sequence[Signal], flows: Sequence[Callable[[], Flows]]
-    ) -> None:
-        self.shape, self.signals, self._flows = shape, list(signals), [functools.cache(get) for get in flows]
-        junction, lanes = state.junction, state.lane
+    def __init__(self, state: State, shape: Shape, episodes: Sequence[Episode], rows: Sequence[int]) -> None:
+        per_member = len(episodes[0].network.signals)
+        self.shape = shape
+        self._rows = list(rows)
+        self._episodes = [episodes[row // per_member] for row in rows]
+        self.signals: list[Signal] = [
+            episode.network.signals[row % per_member]
+            for episode, row in zip(self._episodes, rows, strict=True)
+        ]
+        self._expected: dict[int, Flows] = {}
+        state = State(*(array[self._rows] for array in state))
+        junction = state.junction
+        lanes = state.lane
         self.serves: NDArray[np.bool_] = state.phase_movement >= PERMITTED
         self.protects: NDArray[np.bool_] = state.phase_movement == PROTECTED
         self.has_phase: NDArray[np.bool_] = np.arange(shape.phases) < junction["phases"][:, None]
@@ -53,7 +66,43 @@ class Spec:
 
     def expected(self, junction: int) -> Flows:
         """The demand that a planner would expect at one junction of the batch."""
-        return self._flows[junction]()
+        if junction not in self._expected:
+            self._expected[junction] = self._episodes[junction].expected_flows(self.signals[junction])
+        return self._expected[junction]
+
+    @functools.cached_property
+    def exit_lanes(self) -> NDArray[np.int64]:
+        """``[junction, movement]`` the lanes of the road that the movement leads into."""
+        lanes = np.zeros(self.has_movement.shape, np.int64)
+        for j, signal in enumerate(self.signals):
+            lanes[j, : len(signal.movements)] = _exit_lanes(signal)
+        return lanes
+
+    @functools.cached_property
+    def feeds(self) -> NDArray[np.int64]:
+        """``[junction, movement]`` the junction that the movement's traffic comes to next, or -1 for none.
+
+        Where its road forks towards several signals, this is the nearest. Only junctions of this batch count.
+        """
+        feeds = np.full(self.has_movement.shape, -1)
+        junction_of = {row: j for j, row in enumerate(self._rows)}
+        for j, row in enumerate(self._rows):
+            network = self._episodes[j].network
+            own = row % len(network.signals)
+            for m, ahead in enumerate(_signals_ahead(network)[own]):
+                if ahead is not None:
+                    feeds[j, m] = junction_of.get(row - own + ahead, -1)
+        return feeds
+
+    @functools.cached_property
+    def neighbours(self) -> list[list[int]]:
+        """For each junction, the others that it feeds or is fed by, in rising order."""
+        joined: list[set[int]] = [set() for _ in self.signals]
+        for j, fed in enumerate(self.feeds.tolist()):
+            for other in set(fed) - {-1, j}:
+                joined[j].add(other)
+                joined[other].add(j)
+        return [sorted(others) for others in joined]
 
     def view(self, observations: Array) -> View[Array]:
         """Observations by name and in natural units."""
@@ -65,3 +114,30 @@ class Spec:
         return masks[..., :phases], masks[..., phases:].reshape(
             *masks.shape[:-1], self.shape.dynamic_lanes, 2
         )
+
+
+@functools.lru_cache(maxsize=1024)
+def _exit_lanes(signal: Signal) -> list[int]:
+    """For each movement, how many lanes of its exit some link of the signal leads into. Pavements are not."""
+    lanes_of = Counter(lane.edge for lane in {link.target for link in signal.links})
+    exit_of = {link.movement: link.target.edge for link in signal.links}
+    return [lanes_of[exit_of[m]] for m in range(len(signal.movements))]
+
+
+@functools.lru_cache(maxsize=64)
+def _signals_ahead(network: Network) -> list[list[int | None]]:
+    """For each signal and movement, the nearest signal whose approaches its exit road runs into."""
+    owner = approach_owners(network.signals)
+    return [
+        [
+            next((owner[edge] for edge in movement.route[movement.stop + 1 :] if edge in owner), None)
+            for movement in signal.movements
+        ]
+        for signal in network.signals
+    ]
+
+
+def approach_owners(signals: Sequence[Signal]) -> dict[str, int]:
+    """The signal that each approach edge counts for: the nearest, if it leads to several."""
+    claims = [(metres, edge, s) for s, signal in enumerate(signals) for edge, metres in signal.zone.items()]
+    return {edge: s for _, edge, s in sorted(claims, reverse=True)}

@@ -1,91 +1,104 @@
-"""A batch of episodes under the rules, on one engine. Every environment is a front for this."""
+"""A batch of episodes under the rules, on one engine. Every environment is built on this."""
 
+import copy
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dynalane.compiled import pinned
-from dynalane.envs.control.state import Shape, State, allocate, initial_row
+from dynalane.envs.control.state import OPEN, Shape, State, allocate, initial_row
 from dynalane.envs.control.step import Outcome, in_range, observe_all
 from dynalane.envs.control.timing import Timing
-from dynalane.envs.engines.base import Engine
+from dynalane.envs.engines.base import EngineOptions, Pose
+from dynalane.envs.engines.choice import ENGINES, REFERENCE_ENGINE, engine_class, require_members
 from dynalane.envs.episode import Episode
+from dynalane.envs.jams import LOCKED_S, find_jam
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
 from dynalane.sumo_networks.topology import Signal
 
-ENGINES = ("sumo", "fast")
 SEEDS = 2**31
 """Seeds are taken modulo this, the range of SUMO's."""
 MAX_MEMBERS = {"sumo": 64, "fast": 65536}
+
+_INT64 = np.dtype(np.int64)
+_in_range = pinned(in_range)
+
+
+class Display(NamedTuple):
+    """What one signal shows at present."""
+
+    signal: Signal
+    phase: int
+    aspects: list[int]  # [link index]
+    modes: list[int]  # [dynamic lane]
+    switching: list[bool]  # [dynamic lane] whether it is on its way to the other mode
 
 
 class World:
     """Members, each running episodes of its own scenario. Row ``member * signals + s`` is a member's signal ``s``.
 
+    A world can be copied and pickled: on the fast engine at any time, and on SUMO between episodes.
+
+    Attributes:
+        choices: ``[row, 1 + lanes]`` how many values each entry of an action may have. It may be lowered in place.
+
     Args:
         native: The signals that keep their own programmes.
-        threads: For the fast engine; by default, one for each core.
+        threads: For an engine that can share out a step; by default, one for each core.
+        quiet: Whether to hide the simulator's warnings.
+        max_steps: Ends each episode after this many steps, if it has not ended by then.
     """
 
     def __init__(
         self,
         scenarios: Sequence[Scenario],
-        engine: str = "sumo",
+        engine: str = REFERENCE_ENGINE,
         *,
         gui: bool = False,
         sumo_args: Sequence[str] = (),
         native: Collection[int] = (),
         threads: int | None = None,
+        quiet: bool = False,
+        max_steps: int | None = None,
     ) -> None:
-        if engine not in ENGINES:
-            raise InputError(f"There is no engine {engine!r}; there are {' and '.join(ENGINES)}.")
-        if not 1 <= len(scenarios) <= MAX_MEMBERS[engine]:
-            raise InputError(
-                f"The {engine} engine runs 1 to {MAX_MEMBERS[engine]} environments, not {len(scenarios)}."
-            )
-        self.scenarios = list(scenarios)
-        networks = list({network: None for scenario in set(scenarios) for network in scenario.networks()})
+        require_members(engine, len(scenarios))
+        if threads is not None and threads < 1:
+            raise InputError(f"`threads` must be at least 1, not {threads}.")
+        options = EngineOptions(gui, sumo_args, native, threads, quiet)
+        distinct = list(dict.fromkeys(scenarios))
+        for scenario in distinct:
+            if lacking := engine_class(engine).cannot_run(scenario, options):
+                able = [name for name in ENGINES if not engine_class(name).cannot_run(scenario, options)]
+                advice = f" Use the {able[0]} engine." if able else ""
+                raise InputError(f"The {engine} engine cannot run {lacking}.{advice}")
+        for timing, network in {(one.timing, net): None for one in distinct for net in one.networks()}:
+            timing.check([signal for s, signal in enumerate(network.signals) if s not in native])
+        networks = list({network: None for scenario in distinct for network in scenario.networks()})
         if len({len(network.signals) for network in networks}) > 1:
             raise InputError("The scenarios of one batch must have the same number of signals.")
+        self.scenarios = list(scenarios)
+        self.max_steps = max_steps
         self.signals = len(networks[0].signals)
         self.shape = Shape.of(signal for network in networks for signal in network.signals)
         self.rows = len(scenarios) * self.signals
         self.state = allocate(self.rows, self.shape)
         self.episodes: dict[int, Episode] = {}
-        self._action_shape, self._in_range = (self.rows, len(self.shape.choices)), pinned(in_range)
+        self.engine = engine_class(engine)(self.state, networks, options)
+        self.choices = np.tile(np.array(self.shape.choices, np.int64), (self.rows, 1))
         self._outcome = [(part.shape, part.dtype) for part in Outcome.empty(self.rows, self.shape)]
-        self._elapsed_s, self._duration_s = (
-            self.state.junction[n][:: self.signals] for n in ("elapsed_s", "duration_s")
-        )
-        self.engine: Engine
-        if engine == "sumo":
-            from dynalane.envs.engines.sumo.engine import SumoEngine
-
-            self.engine = SumoEngine(self.state, self.signals, gui=gui, sumo_args=sumo_args, native=native)
-        else:
-            from dynalane.envs.engines.fast.engine import FastEngine
-
-            _refuse_on_fast(
-                scenarios, {"SUMO-GUI": gui, "sumo_args": sumo_args, "a native programme": native}
-            )
-            self.engine = FastEngine(self.state, networks, threads)
+        self._view_clocks()
 
     def reset(self, seeds: Mapping[int, int], out: Outcome | None = None) -> Outcome:
         """Start, for each member named, the episode of its seed. Their rows of ``out`` are replaced."""
         for member, seed in seeds.items():
             episode = self.episodes[member] = self.scenarios[member].episode(int(seed) % SEEDS)
-            for row, signal in enumerate(episode.network.signals, member * self.signals):
-                for array, initial in zip(
-                    self.state, _initial_row(signal, episode.timing, self.shape), strict=True
-                ):
-                    array[row] = initial[0]
-                self.state.junction["duration_s"][row] = episode.duration_s
+            _set_rows(self.state, member * self.signals, episode, self.shape, self.max_steps)
             self.engine.load(member, episode)
         return self.observe(out, self.rows_of(list(seeds)) if out else None)
 
@@ -95,21 +108,39 @@ class World:
         observe_all(self.state, np.arange(self.rows) if rows is None else rows, out)
         return out
 
-    def start_in(self, modes: ArrayLike) -> Outcome:
-        """Before the first step, put the dynamic lanes in ``modes`` (``[row, lane]``), which is no switch."""
-        if self._elapsed_s.any():
+    def start_in(
+        self, modes: ArrayLike, members: Sequence[int] | None = None, out: Outcome | None = None
+    ) -> Outcome:
+        """Before their first step, put the dynamic lanes of ``members``, or of all, in ``modes``. That is no switch.
+
+        Args:
+            modes: ``[row of those members, lane]``, or ``[lane]`` for every row alike.
+            out: Those members' rows of it are replaced.
+        """
+        rows = np.arange(self.rows) if members is None else self.rows_of(members)
+        junctions = self.state.junction[rows]
+        if junctions["elapsed_s"].any():
             raise InputError("Lanes can be preset only before an episode's first step.")
-        exists = np.arange(self.shape.dynamic_lanes) < self.state.junction["dynamic_lanes"][:, None]
-        self.state.lane["mode"] = (np.asarray(modes) != 0) & exists
-        return self.observe()
+        lanes = self.shape.dynamic_lanes
+        wanted = _whole_numbers(modes)
+        fits = wanted is not None and wanted.shape in ((1, lanes), (len(rows), lanes))
+        if wanted is None or not fits or not np.isin(wanted, (0, 1)).all():
+            raise InputError(
+                f"`modes` needs 0 (straight) or 1 (left) for each of {lanes} dynamic lanes; got {_shown(modes)}."
+            )
+        exists = np.arange(lanes) < junctions["dynamic_lanes"][:, None]
+        self.state.lane["mode"][rows] = wanted * exists
+        return self.observe(out, rows if out else None)
 
     def step(self, actions: ArrayLike) -> Outcome:
         """Take one action for each row. A member whose episode is over stands still."""
-        chosen = np.array(actions, np.int64, order="C", ndmin=2)
-        if chosen.shape != self._action_shape or not self._in_range(chosen, self.shape.phases):
+        chosen = _whole_numbers(actions)
+        if chosen is None or chosen.shape != self.choices.shape or not _in_range(chosen, self.choices):
+            phases = self.choices[:, 0]
+            limit = phases[0] if (phases == phases[0]).all() else _shown(phases)
             raise InputError(
-                f"An action is a phase below {self.shape.phases}, then 0 or 1 for each of {self.shape.dynamic_lanes} "
-                f"dynamic lanes, for each of {self.rows} junctions; got {np.array2string(chosen, threshold=20)}."
+                f"An action is a phase below {limit}, then 0 or 1 for each of {self.shape.dynamic_lanes} "
+                f"dynamic lanes, all whole numbers, for each of {self.rows} junctions; got {_shown(actions)}."
             )
         if len(self.episodes) < len(self.scenarios):
             raise InputError("Call reset() before step().")
@@ -129,36 +160,66 @@ class World:
         """The rows of some members."""
         return (np.asarray(members, np.int64)[:, None] * self.signals + np.arange(self.signals)).ravel()
 
-    def metrics(self, member: int) -> dict[str, float]:
-        """The measures of a member's episode so far."""
-        totals, rows = self.engine.totals(member), self.state.junction[self.rows_of([member])]
-        lane_seconds = int(rows["stop_lanes"].sum()) * int(rows["elapsed_s"][0])
+    def elapsed_s(self, member: int) -> int:
+        """The time since a member's episode began."""
+        return int(self._elapsed_s[member])
+
+    def queue(self, member: int) -> float:
+        """The measure ``queue`` of a member's episode so far, at far less cost than :meth:`metrics`."""
+        junctions = self.state.junction[self.rows_of([member])]
+        lane_seconds = int(junctions["stop_lanes"].sum()) * self.elapsed_s(member)
+        return int(junctions["queue_total"].sum()) / max(lane_seconds, 1)
+
+    def displays(self, member: int) -> list[Display]:
+        """What each of a member's signals shows."""
+        displays = []
+        for row, signal in enumerate(self.episodes[member].network.signals, member * self.signals):
+            junction = self.state.junction[row]
+            lanes = self.state.lane[row, : junction["dynamic_lanes"]]
+            aspects = self.state.link[row, : junction["links"]].tolist()
+            switching = (lanes["stage"] != OPEN).tolist()
+            displays.append(
+                Display(signal, int(junction["phase"]), aspects, lanes["mode"].tolist(), switching)
+            )
+        return displays
+
+    def poses(self, member: int) -> list[Pose]:
+        """Where each of a member's vehicles is."""
+        return self.engine.poses(member)
+
+    def sumo(self, member: int) -> Any:
+        """A member's own SUMO, with TraCI's domains and functions. It holds until the member's next reset."""
+        return self.engine.sumo(member)
+
+    def metrics(self, member: int) -> dict[str, Any]:
+        """The measures of a member's episode so far. If it is ``jammed``, ``jam`` has the fields of a ``Jam``."""
+        totals = self.engine.totals(member)
+        vehicles = max(totals.demand, 1)
+        standing = self.engine.standing(member, LOCKED_S) if totals.max_wait_s >= LOCKED_S else []
+        jam = find_jam(standing, self.elapsed_s(member), self.episodes[member].network) if standing else None
         return {
-            "queue": int(rows["queue_total"].sum()) / max(lane_seconds, 1),
-            "delay_s": totals.delay_s / max(totals.demand, 1),
+            "queue": self.queue(member),
+            "delay_s": totals.delay_s / vehicles,
+            "travel_s": totals.travel_s / vehicles,
+            "wait_s": totals.wait_s / vehicles,
+            "stops": totals.stops / vehicles,
             "max_wait_s": totals.max_wait_s,
             "demand": totals.demand,
             "arrived": totals.arrived,
             "unfinished": totals.demand - totals.arrived,
             "teleports": totals.teleports,
             "collisions": totals.collisions,
-            "lane_switches": int(rows["lane_switches"].sum()),
+            "lane_switches": int(self.state.junction["lane_switches"][self.rows_of([member])].sum()),
+            "jammed": jam is not None,
+            **({"jam": jam._asdict()} if jam else {}),
         }
 
     def spec(self, rows: Sequence[int] | None = None) -> Spec:
         """What a controller may know of the present episodes, at all junctions or at ``rows``."""
         if len(self.episodes) < len(self.scenarios):
             raise InputError("The junction's spec is known once reset() has been called.")
-        pairs = [(e, signal) for _, e in sorted(self.episodes.items()) for signal in e.network.signals]
-        chosen = list(range(self.rows) if rows is None else rows)
-        pairs = [pairs[row] for row in chosen]
-        flows = [functools.partial(episode.expected_flows, signal) for episode, signal in pairs]
-        return Spec(
-            State(*(array[chosen] for array in self.state)),
-            self.shape,
-            [signal for _, signal in pairs],
-            flows,
-        )
+        episodes = [self.episodes[member] for member in range(len(self.scenarios))]
+        return Spec(self.state, self.shape, episodes, range(self.rows) if rows is None else rows)
 
     def close(self) -> None:
         """Release the engine. A later ``reset`` starts it again."""
@@ -170,15 +231,73 @@ class World:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An episode is stored as its seed. Views of the state are left out: a copy of one is no view."""
+        seeds = {member: episode.seed for member, episode in self.episodes.items()}
+        return vars(self) | {"episodes": seeds, "_elapsed_s": None, "_duration_s": None}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        self._view_clocks()
+        self.episodes = {
+            member: self.scenarios[member].episode(seed) for member, seed in stored["episodes"].items()
+        }
+        for member, episode in self.episodes.items():
+            self.engine.resume(member, episode)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "World":
+        """Scenarios and their networks never change, so a copy shares them."""
+        for scenario in self.scenarios:
+            memo.update({id(shared): shared for shared in (scenario, *scenario.networks())})
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def _view_clocks(self) -> None:
+        self._elapsed_s = self.state.junction["elapsed_s"][:: self.signals]
+        self._duration_s = self.state.junction["duration_s"][:: self.signals]
+
+
+def episode_spec(scenario: Scenario, seed: int = 0) -> Spec:
+    """What a controller would be told of the episode of ``seed``, with no engine started."""
+    episode = scenario.episode(seed % SEEDS)
+    signals = episode.network.signals
+    episode.timing.check(signals)
+    shape = Shape.of(signal for network in scenario.networks() for signal in network.signals)
+    state = allocate(len(signals), shape)
+    _set_rows(state, 0, episode, shape, None)
+    return Spec(state, shape, [episode], range(len(signals)))
+
+
+def _set_rows(state: State, first: int, episode: Episode, shape: Shape, max_steps: int | None) -> None:
+    """Put the rows from ``first`` as they are when ``episode`` starts."""
+    duration_s = (
+        min(episode.duration_s, max_steps * episode.timing.step_s) if max_steps else episode.duration_s
+    )
+    for row, signal in enumerate(episode.network.signals, first):
+        for array, initial in zip(state, _initial_row(signal, episode.timing, shape), strict=True):
+            array[row] = initial[0]
+        state.junction["duration_s"][row] = duration_s
+
 
 @functools.lru_cache(maxsize=1024)
 def _initial_row(signal: Signal, timing: Timing, shape: Shape) -> State:
     return initial_row(signal, timing.resolved(signal.timing), shape)
 
 
-def _refuse_on_fast(scenarios: Sequence[Scenario], features: Mapping[str, Any]) -> None:
-    reasons = [scenario.sumo_only for scenario in scenarios] + [
-        name for name, used in features.items() if used
-    ]
-    if reason := next(filter(None, reasons), None):
-        raise InputError(f"The fast engine cannot run {reason}. Use the sumo engine.")
+def _whole_numbers(values: ArrayLike) -> NDArray[np.int64] | None:
+    """``values`` as a new table of integers, or None if that would change any of them."""
+    try:
+        table = np.array(values, order="C", ndmin=2)
+    except ValueError:  # rows of different lengths
+        return None
+    if table.dtype is _INT64:
+        return table
+    kind = table.dtype.kind
+    if kind in "iub" or (kind == "f" and (np.abs(table) < 2**63).all() and (table % 1 == 0).all()):
+        return table.astype(np.int64, copy=False)
+    return None
+
+
+def _shown(values: ArrayLike) -> str:
+    return np.array2string(np.array(values, object), threshold=20)

@@ -114,7 +114,9 @@ class MaxPressure(SignalRule):
 
     def choose(self, seen: View[Any], allowed: Flags) -> NDArray[Any]:
         current = seen.phase.argmax(-1)
-        pressure = self.by_phase((seen.waiting + seen.backlog - seen.exit_queue) * self.weights(seen))
+        # Both sides count by the lane: each of a movement's lanes is set against one lane of its exit.
+        downstream = seen.exit_queue * seen.lanes / np.maximum(self.spec.exit_lanes, 1)
+        pressure = self.by_phase((seen.waiting + seen.backlog - downstream) * self.weights(seen))
         chosen = best(pressure + 1e-3 * seen.phase, allowed, self.usable)
         keep = self.keeps(seen, current, pressure[self.rows, chosen]) & allowed[self.rows, current]
         return np.where(keep, current, chosen)

@@ -21,7 +21,10 @@ from dynalane.sumo_networks.topology import PERMITTED
 
 # Values are stored in these units, which keeps them near 1 for networks that take them as they are.
 # Powers of two make the named view exact.
-VEHICLES_UNIT, SECONDS_UNIT, HOLD_UNIT, ELAPSED_UNIT = 16.0, 64.0, 256.0, 8192.0
+VEHICLES_UNIT = 16.0
+SECONDS_UNIT = 64.0
+HOLD_UNIT = 256.0
+ELAPSED_UNIT = 8192.0
 HIGH = 4096.0
 
 GREEN, AGE, LANES, RATE_1MIN, RATE_5MIN, MOVEMENT_FEATURES = range(MEASURES, MEASURES + 6)
@@ -124,9 +127,11 @@ def smooth_arrivals(state: State, j: int) -> None:
     step_s = junction.stepped_s
     if step_s:
         # Until a window has passed, the average is over the time so far.
-        quick, slow = step_s / min(60, junction.elapsed_s), step_s / min(300, junction.elapsed_s)
+        quick = step_s / min(60, junction.elapsed_s)
+        slow = step_s / min(300, junction.elapsed_s)
         for m in range(junction.movements):
-            movement, rate = state.movement[j, m], state.measured[j, m, ARRIVALS] * (60 / step_s)
+            movement = state.movement[j, m]
+            rate = state.measured[j, m, ARRIVALS] * (60 / step_s)
             movement.rate_1min += quick * (rate - movement.rate_1min)
             movement.rate_5min += slow * (rate - movement.rate_5min)
 
@@ -134,7 +139,8 @@ def smooth_arrivals(state: State, j: int) -> None:
 @kernel
 def write_observation(state: State, j: int, out: Any) -> None:
     """Fill ``out`` with junction ``j``'s observation; what the junction lacks is zero."""
-    junction, at = state.junction[j], 0
+    junction = state.junction[j]
+    at = 0
     for m in range(state.movement.shape[1]):
         movement = state.movement[j, m]
         for column in range(MEASURES):
@@ -150,7 +156,9 @@ def write_observation(state: State, j: int, out: Any) -> None:
         at += MOVEMENT_FEATURES
     for d in range(state.lane.shape[1]):
         lane = state.lane[j, d]
-        out[at], out[at + 1], out[at + 2] = lane.mode, lane.stage != OPEN, lane.hold_s * (1 / HOLD_UNIT)
+        out[at] = lane.mode
+        out[at + 1] = lane.stage != OPEN
+        out[at + 2] = lane.hold_s * (1 / HOLD_UNIT)
         at += LANE_FEATURES
     for p in range(state.allowed.shape[1]):
         out[at + p] = p == junction.phase

@@ -30,7 +30,8 @@ def may_switch(lane: Any) -> bool:
 def request_mode(lane: Any, mode: int) -> None:
     """Start the switch to ``mode`` if the rules allow it."""
     if mode == 1 - lane.mode and may_switch(lane):
-        lane.stage, lane.committed = CLOSING, 1
+        lane.stage = CLOSING
+        lane.committed = 1  # until the engine says otherwise
 
 
 @kernel
@@ -40,11 +41,14 @@ def tick_lanes(state: State, j: int) -> None:
     for d in range(junction.dynamic_lanes):
         lane = state.lane[j, d]
         if lane.stage == CLOSING and not lane.committed:
-            lane.stage, lane.occupied = CLEARING, 1
+            lane.stage = CLEARING
+            lane.occupied = 1  # until the engine says otherwise
         elif lane.stage == CLEARING and not (
             lane.occupied or state.barred[j, junction.phase, d] >> target_mode(lane) & 1
         ):
-            lane.mode, lane.stage, lane.hold_s = 1 - lane.mode, OPEN, junction.hold_s + 1
+            lane.mode = 1 - lane.mode
+            lane.stage = OPEN
+            lane.hold_s = junction.hold_s + 1
             junction.lane_switches += 1
             junction.changed = 1
         lane.hold_s = max(lane.hold_s - 1, 0)

@@ -1,6 +1,6 @@
 """One step of the rules: take the action, tick each second, then observe.
 
-The fast engine calls the kernels for one junction from its own loop. SUMO's engine calls the entries below.
+Each engine calls the kernels, for one junction at a time, from its own compiled loop.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 
 from dynalane.compiled import entry, kernel
 from dynalane.envs.control.features import (
-    count_vehicle,
     observation_size,
     smooth_arrivals,
     total_vehicles,
@@ -17,7 +16,7 @@ from dynalane.envs.control.features import (
 )
 from dynalane.envs.control.lanes import count_lanes, may_switch, request_mode, target_mode, tick_lanes
 from dynalane.envs.control.signals import allow_phases, request_phase, tick_signals
-from dynalane.envs.control.state import OPEN, Shape, State
+from dynalane.envs.control.state import Shape, State
 
 
 class Outcome(NamedTuple):
@@ -63,7 +62,8 @@ def tick(state: State, j: int) -> None:
 @kernel
 def observe(state: State, j: int, out: Outcome) -> None:
     """Write row ``j`` of ``out`` from the state as it stands."""
-    junction, phases = state.junction[j], state.allowed.shape[1]
+    junction = state.junction[j]
+    phases = state.allowed.shape[1]
     count_lanes(state, j)
     allow_phases(state, j)
     write_observation(state, j, out.observation[j])
@@ -88,12 +88,12 @@ def end_step(state: State, j: int, out: Outcome) -> None:
 
 
 @entry
-def in_range(actions: Any, phases: int) -> bool:
-    """Whether every action is a phase below ``phases``, then only zeros and ones."""
+def in_range(actions: Any, choices: Any) -> bool:
+    """Whether every entry of ``actions`` is at least 0 and below the same entry of ``choices``."""
     valid = True
     for j in range(len(actions)):
         for part in range(actions.shape[1]):
-            valid &= 0 <= actions[j, part] < (2 if part else phases)
+            valid &= 0 <= actions[j, part] < choices[j, part]
     return valid
 
 
@@ -102,63 +102,3 @@ def observe_all(state: State, rows: Any, out: Outcome) -> None:
     """:func:`observe` for each of ``rows``."""
     for j in rows:
         observe(state, j, out)
-
-
-@entry
-def tick_all(state: State, first: int, actions: Any, changes: Any, shown: Any) -> tuple[int, int]:
-    """Tick every junction from second ``first`` of the step, for as long as the engine's answers do not matter.
-
-    That is to the step's end, or for one second while any lane is switching.
-
-    Args:
-        changes: Receives (second, junction) whenever signals or gates must be looked at.
-        shown: Receives, for each of those, the aspect of every link.
-
-    Returns:
-        The second that is next, and the number of changes.
-    """
-    count, second, last, switching = 0, first, 0, False
-    for j in range(len(state.junction)):
-        last = max(last, state.junction[j].stepped_s if first else begin_step(state, j, actions[j]))
-    while second < last and not switching:
-        for j in range(len(state.junction)):
-            junction = state.junction[j]
-            if second < junction.stepped_s:
-                tick(state, j)
-                for d in range(junction.dynamic_lanes):
-                    switching |= state.lane[j, d].stage != OPEN
-                if junction.changed:
-                    changes[count, 0], changes[count, 1], junction.changed = second, j, 0
-                    for link in range(junction.links):
-                        shown[count, link] = state.link[j, link]
-                    count += 1
-        second += 1
-    return second, count
-
-
-@entry
-def end_rows(state: State, first: int, last: int, places: Any, readings: Any, out: Outcome) -> None:
-    """Measure, and finish the step of the junctions from ``first`` up to ``last``.
-
-    Args:
-        places: ``[edge, 2]`` each approach edge's junction, counted from ``first``, and metres to the stop line.
-        readings: One after another: each junction's halted vehicle-seconds; each edge's number of vehicles;
-            those vehicles' movements (-1 for none), positions and speeds; and then (junction, movement, column)
-            for every 1 to add to ``State.measured``.
-    """
-    state.measured[first:last] = 0
-    counts = readings[last - first : last - first + len(places)]
-    at, vehicles = last - first + len(places), int(counts.sum())
-    for edge in range(len(places)):
-        for _ in range(int(counts[edge])):
-            if readings[at] >= 0:
-                row = state.measured[first + int(places[edge, 0]), int(readings[at])]
-                count_vehicle(
-                    row, max(places[edge, 1] - readings[at + vehicles], 0.0), readings[at + 2 * vehicles]
-                )
-            at += 1
-    for n in range(at + 2 * vehicles, len(readings), 3):
-        state.measured[first + int(readings[n]), int(readings[n + 1]), int(readings[n + 2])] += 1
-    for j in range(first, last):
-        state.junction[j].halted = int(readings[j - first])
-        end_step(state, j, out)

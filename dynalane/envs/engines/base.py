@@ -1,21 +1,30 @@
 """The seam between the rules and whatever moves the vehicles."""
 
 import abc
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
+from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.episode import Episode
+from dynalane.envs.jams import Standing
+from dynalane.envs.scenarios.base import Scenario
+from dynalane.errors import InputError
+from dynalane.sumo_networks.topology import Network
 
 
 class Totals(NamedTuple):
-    """What an engine has counted since the episode began."""
+    """What an engine has counted since the episode began. Times and stops are sums over all vehicles due."""
 
     demand: int
     arrived: int
-    delay_s: float  # summed over all vehicles due
+    delay_s: float
     max_wait_s: int
+    travel_s: float
+    wait_s: float
+    stops: int
     teleports: int = 0
     collisions: int = 0
 
@@ -30,12 +39,49 @@ class Pose(NamedTuple):
     turn: int
 
 
+class EngineOptions(NamedTuple):
+    """How the user wants an engine to run. ``World`` describes the fields."""
+
+    gui: bool = False
+    sumo_args: Sequence[str] = ()
+    native: Collection[int] = ()
+    threads: int | None = None
+    quiet: bool = False
+
+
 class Engine(abc.ABC):
-    """Moves the vehicles of a batch of episodes, its members, under the signals and gates of a ``State``."""
+    """Moves the vehicles of a batch of episodes, its members, under the signals and gates of a ``State``.
+
+    An engine is copied and pickled with its world. One that cannot be at present raises ``InputError``.
+
+    Args:
+        networks: Every network that an episode may use. They have the same number of signals.
+    """
+
+    max_members: ClassVar[int]
+
+    def __init__(self, state: State, networks: Sequence[Network], options: EngineOptions) -> None:
+        self.state = state
+        self.options = options
+        self.signals = len(networks[0].signals)
+        self.members = len(state.junction) // self.signals
+
+    @classmethod
+    def cannot_run(cls, scenario: Scenario, options: EngineOptions) -> str:
+        """What it lacks for ``scenario`` with ``options``, in words that follow "cannot run"; empty if nothing."""
+        return ""
+
+    @classmethod
+    def batch_size(cls, wanted: int) -> int:
+        """How many of ``wanted`` members are worth running side by side."""
+        return min(wanted, cls.max_members)
 
     @abc.abstractmethod
     def load(self, member: int, episode: Episode) -> None:
         """Start ``episode``, whose rows of the state are already set."""
+
+    def resume(self, member: int, episode: Episode) -> None:  # noqa: B027 (a copy usually has all that it needs)
+        """Tell a fresh copy of an engine which episode a member was in."""
 
     @abc.abstractmethod
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
@@ -46,8 +92,16 @@ class Engine(abc.ABC):
         """The counts so far."""
 
     @abc.abstractmethod
+    def standing(self, member: int, at_least_s: int) -> list[Standing]:
+        """The vehicles that have now stood for ``at_least_s`` without a break, and what holds each."""
+
+    @abc.abstractmethod
     def poses(self, member: int) -> list[Pose]:
         """Every vehicle on the road."""
+
+    def sumo(self, member: int) -> Any:
+        """The member's own SUMO, with TraCI's domains and functions."""
+        raise InputError('This engine runs no SUMO. Use `engine="sumo"`.')
 
     @abc.abstractmethod
     def close(self) -> None:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from dynalane.compiled import pinned
 from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
-from dynalane.envs.engines.base import Engine, Pose, Totals
+from dynalane.envs.engines.base import Engine, EngineOptions, Pose, Totals
 from dynalane.envs.engines.fast.roads import allocate, lay_out
 from dynalane.envs.engines.fast.step import advance, start
 from dynalane.envs.episode import Episode, JunctionEpisode
+from dynalane.envs.jams import Standing
+from dynalane.envs.scenarios.base import Scenario
 from dynalane.errors import InputError
 from dynalane.flows.arrivals import STREAMS
 from dynalane.flows.drivers import added_reaction_s
@@ -30,15 +32,37 @@ _MAX_COUNT = np.iinfo(np.uint16).max
 class FastEngine(Engine):
     """Steps a batch of junctions, on as many threads as there are cores unless told otherwise."""
 
-    def __init__(self, state: State, networks: Sequence[Network], threads: int | None) -> None:
-        self.state, members = state, len(state.junction)
+    max_members = 65536
+
+    def __init__(self, state: State, networks: Sequence[Network], options: EngineOptions) -> None:
+        super().__init__(state, networks, options)
+        members = self.members
         self.roads = allocate(members, [lay_out(network) for network in networks], state.link.shape[1])
         self._advance = pinned(advance)
         self._episodes: dict[int, JunctionEpisode] = {}
-        threads = threads or min(numba.config.NUMBA_NUM_THREADS, members // _MEMBERS_PER_THREAD)
+        threads = options.threads or min(numba.config.NUMBA_NUM_THREADS, members // _MEMBERS_PER_THREAD)
         self._helpers = min(max(threads, 1), members) - 1
         self._share = min(_SHARE, members // (self._helpers + 1)) if self._helpers else members
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since threads do not survive a fork
+
+    @classmethod
+    def cannot_run(cls, scenario: Scenario, options: EngineOptions) -> str:
+        asked = {
+            "SUMO-GUI": options.gui,
+            "sumo_args": options.sumo_args,
+            "a native programme": options.native,
+        }
+        return scenario.sumo_only or next((name for name, used in asked.items() if used), "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_advance": None, "_pools": {}, "_episodes": {}}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored, _advance=pinned(advance))
+
+    def resume(self, member: int, episode: Episode) -> None:
+        assert isinstance(episode, JunctionEpisode)
+        self._episodes[member] = episode
 
     def load(self, member: int, episode: Episode) -> None:
         assert isinstance(episode, JunctionEpisode)
@@ -74,7 +98,12 @@ class FastEngine(Engine):
                 job.result()
 
     def totals(self, member: int) -> Totals:
-        return Totals(*self.roads.site[member][["demand", "arrived", "delay_s", "max_wait_s"]].item())
+        site = self.roads.site[member]
+        totals = Totals(*site[list(Totals._fields[:7])].item())
+        return totals._replace(travel_s=totals.travel_s + int(site["vehicles"]))  # the second now ending
+
+    def standing(self, member: int, at_least_s: int) -> list[Standing]:
+        return []  # Exits are free to their ends and no one waits inside the junction, so only signals hold vehicles.
 
     def poses(self, member: int) -> list[Pose]:
         network = self._episodes[member].network

@@ -60,6 +60,7 @@ def move(roads: Roads, n: int) -> int:
     inverses, reaction_s, dawdle = (car.inverse_decel, lorry.inverse_decel), car.reaction_s, car.dawdle
     slow_reaction_s = reaction_s + site.added_reaction_s
     halted, lost, longest_s = np.int32(0), np.int32(0), np.int32(0)
+    standing, stops = np.int32(0), np.int32(0)
     for i in range(site.vehicles):
         heavy, position, speed = fleet.heavy[i] != 0, fleet.position[i], fleet.speed[i]
         accel, decel = accels[1] if heavy else accels[0], decels[1] if heavy else decels[0]
@@ -84,8 +85,13 @@ def move(roads: Roads, n: int) -> int:
         )
         wait_s = np.int32((fleet.wait_s[i] + 1) & -stands)
         fleet.wait_s[i], longest_s = wait_s, max(longest_s, wait_s)
+        standing = np.int32(standing + stands)
+        stops = np.int32(stops + (wait_s == 1))
         halted = np.int32(halted + (stands & fleet.queues[i]))
         lost = np.int32(lost + np.int32((_ONE - speed / limit) * _TICKS + _HALF))
     site.delay_s += lost / np.float64(_TICKS)
+    site.travel_s += site.vehicles
+    site.wait_s += standing
+    site.stops += stops
     site.max_wait_s = max(site.max_wait_s, longest_s)
     return int(halted)

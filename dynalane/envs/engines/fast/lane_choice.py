@@ -43,6 +43,7 @@ def admit(roads: Roads, n: int, now_s: int) -> None:
                 roads.head[n, s] = due
         site.backlogged |= (site.backlog[s] > 0) << s
     site.delay_s += site.waiting
+    site.travel_s += site.waiting
 
 
 @kernel

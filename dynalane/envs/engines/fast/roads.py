@@ -36,7 +36,8 @@ SITE = record(
     u8="random",
     f8="delay_s",
     f4="added_reaction_s",
-    i8="approaches tracks intervals vehicles demand arrived max_wait_s waiting backlogged merging unstopped",
+    i8="approaches tracks intervals vehicles demand arrived max_wait_s waiting backlogged merging unstopped "
+    "travel_s wait_s stops",
     by_side=("i4", len(SIDES) + 1, "first_track"),
     by_stream=("i4", STREAMS, "movement backlog arrivals"),
 )

@@ -1,156 +1,198 @@
 """Reading queues and approaching vehicles from SUMO, with as few calls as will do."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, pairwise, starmap
-from operator import add, mul
-from typing import Any
+from operator import add
+from typing import Any, NamedTuple
 
-from dynalane.envs.control.state import ARRIVALS, BACKLOG, EXIT_QUEUE, WAITING
-from dynalane.sumo_networks.compass import STRAIGHT
+from dynalane.envs.control.state import ARRIVALS, BACKLOG, EXIT_QUEUE, HALTING_MS, WAITING
+from dynalane.envs.engines.sumo.calls import direct
+from dynalane.envs.engines.sumo.movements import NOWHERE, MovementFinder
+from dynalane.envs.spec import approach_owners
 from dynalane.sumo_networks.topology import CROSSING, Signal
 
-NOWHERE = -1
-"""In place of a movement: the vehicle is on an approach, but will not pass its signal."""
+# Bits of SUMO's stop state. A parked vehicle is off the road.
+_STOPPED = 1
+_PARKED = 2
 
 
-def direct(sumo: Any, domain: str, name: str) -> Callable[..., Any]:
-    """One of SUMO's functions. In libsumo, the extension's own: its Python wrapper doubles the cost of a call."""
-    extension = getattr(sumo, "_libsumo", None)
-    function: Callable[..., Any] = (
-        getattr(extension, f"{domain}_{name}") if extension else getattr(getattr(sumo, domain), name)
+class Approaches(NamedTuple):
+    """The edges that are measured, in the order of their readings. Each field has an entry for each edge."""
+
+    signal: Any
+    start_m: Any  # from the edge's start to the stop line
+
+
+class Readings(NamedTuple):
+    """What was measured in one step. The fields are lists, or arrays of the same once a kernel takes them."""
+
+    halted: Any  # [signal] vehicle-seconds of standing on its approaches, or of waiting to enter them
+    on_edge: Any  # [edge] how many of the vehicles below, which are listed edge by edge, it has
+    movement: Any  # [vehicle] at the edge's signal, or NOWHERE
+    position_m: Any  # [vehicle] from the edge's start
+    speed_ms: Any  # [vehicle]
+    tallies: (
+        Any  # signal, movement, column of ``State.measured`` and the number to add there, and so on in fours
     )
-    return function
 
 
 class Detectors:
-    """Measures the approaches of every signal. An edge that leads to several counts for the nearest.
-
-    Attributes:
-        places: For each approach edge, its signal and the metres from its start to the stop line.
-    """
+    """Measures the approaches of every signal. An edge that leads to several counts for the nearest."""
 
     def __init__(self, sumo: Any, signals: Sequence[Signal]) -> None:
-        self.sumo, self.signals, self.max_wait_s = sumo, signals, 0
-        claims = (
-            (metres, edge, s) for s, signal in enumerate(signals) for edge, metres in signal.zone.items()
-        )
-        self._owner = {edge: s for _, edge, s in sorted(claims, reverse=True)}
+        self.sumo = sumo
+        self.finder = MovementFinder(sumo, signals)
+        self._owner = approach_owners(signals)
         zones = [[edge for edge in signal.zone if self._owner[edge] == s] for s, signal in enumerate(signals)]
-        self.places = [(s, signals[s].zone[edge]) for s, zone in enumerate(zones) for edge in zone]
         self._edges = list(chain(*zones))
         self._zones = list(starmap(slice, pairwise(accumulate(map(len, zones), initial=0))))
-        movements = [
-            ((s, m), mv) for s, signal in enumerate(signals) for m, mv in enumerate(signal.movements)
-        ]
-        self._ways = {mv.route[mv.stop : mv.stop + 2]: at for at, mv in movements if mv.turn != CROSSING}
-        self._crossings = {mv.route[1]: at for at, mv in movements if mv.turn == CROSSING}
-        self._exits: dict[str, list[int]] = {}
-        for at, movement in movements:
-            for edge in movement.route[movement.stop + 1 :] if movement.turn != CROSSING else ():
-                self._exits.setdefault(edge, []).extend((*at, EXIT_QUEUE))
-        self._seen: list[dict[str, int]] = [{} for _ in signals]
-        self._pending: dict[str, int] = {}
-        self._pending_names: tuple[str, ...] = ()
-        self._backlog, self._halted = [0] * len(signals), [0] * len(signals)
-        self._standing: list[list[int]] = []
-        self._safe_s = 0
-        self._halting, self._vehicles = (
-            direct(sumo, "edge", f"getLastStep{what}") for what in ("HaltingNumber", "VehicleIDs")
+        self.approaches = Approaches(
+            signal=[self._owner[edge] for edge in self._edges],
+            start_m=[signals[self._owner[edge]].zone[edge] for edge in self._edges],
         )
-        self._position, self._speed, self._waiting_time, self._route, self._route_index = (
-            direct(sumo, "vehicle", f"get{what}")
-            for what in ("LanePosition", "Speed", "WaitingTime", "Route", "RouteIndex")
-        )
-        self._pending_vehicles = direct(sumo, "simulation", "getPendingVehicles")
+        self._crossings: dict[str, tuple[int, int]] = {}
+        self._exits: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for s, signal in enumerate(signals):
+            for m, movement in enumerate(signal.movements):
+                if movement.turn == CROSSING:
+                    self._crossings[movement.route[1]] = (s, m)
+                    continue
+                for edge in movement.route[movement.stop + 1 :]:
+                    self._exits[edge].append((s, m))
 
-    def count_halted(self) -> None:
-        """Add up who stands on the approaches, or waits to enter them. Call it every second."""
-        self._standing.append(list(map(self._halting, self._edges)))
-        if (pending := self._pending_vehicles()) != self._pending_names:
-            self._update_backlog(pending)
-        if pending:
-            self._halted = list(map(add, self._halted, self._backlog))
-        self._safe_s -= 1
-        if self._safe_s < 0:
-            self._poll_waits()
+        self._movement_of: list[dict[str, int]] = [{} for _ in signals]  # by signal, as last read
+        self._pending_names: Sequence[str] = ()
+        self._signal_of_pending: dict[str, int] = {}
+        self._outside = [0] * len(signals)  # by signal, the vehicles that are due and have not entered
+        self._halted = [0] * len(signals)  # by signal, this step's vehicle-seconds but for those below
+        self._halting_by_second: list[list[int]] = []  # [second, edge]
+        self._at_stops: dict[str, str] = {}  # the edge of each vehicle that stands at a stop of its own
+        self._stopping: list[str] = []
 
-    def readings(self) -> list[float]:
-        """The measurements since the last call, as ``rules.step.end_rows`` takes them."""
-        standing, on_edges = (
-            list(map(sum, zip(*self._standing, strict=True))),
-            list(map(self._vehicles, self._edges)),
-        )
-        halted, movements, ones, before = self._halted, list[Any](), list[int](), self._seen.copy()
-        self._standing, self._halted = [], [0] * len(halted)
+        self._halting_on = direct(sumo, "edge", "getLastStepHaltingNumber")
+        self._vehicles_on = direct(sumo, "edge", "getLastStepVehicleIDs")
+        self._position = direct(sumo, "vehicle", "getLanePosition")
+        self._speed = direct(sumo, "vehicle", "getSpeed")
+        self._stops_begun = direct(sumo, "simulation", "getStopStartingVehiclesIDList")
+
+    def count_halted(self, pending: Sequence[str]) -> None:
+        """Add up who stands on the approaches, or is ``pending`` to enter them. Call it every second."""
+        self._halting_by_second.append(list(map(self._halting_on, self._edges)))
+        if pending != self._pending_names:
+            self._update_pending(pending)
+        if any(self._outside):
+            self._halted = list(map(add, self._halted, self._outside))
+        if (begun := self._stops_begun()) or self._stopping:
+            self._discount_stops(begun)
+
+    def note_discarded(self, names: Iterable[str]) -> None:
+        """No controller sees these any more. They stay in the queue, or shutting an entry would pay."""
+        for name in names:
+            del self._signal_of_pending[name]
+
+    def read(self) -> Readings:
+        """The measurements since the last call."""
+        tallies: list[int] = []
+        on_edges = list(map(self._vehicles_on, self._edges))
+        before = self._movement_of.copy()
+        movements: list[int] = []
         for s, zone in enumerate(self._zones):
-            halted[s] += sum(standing[zone])
-            names = list(chain.from_iterable(on_edges[zone]))
-            known, at = list(map(before[s].get, names)), -1
-            for _ in range(known.count(None)):
-                at = known.index(None, at + 1)
-                known[at] = self._arrive(names[at], s, ones)
-            self._seen[s] = dict(zip(names, known, strict=True))  # type: ignore[arg-type]
-            movements += known
-        for name, s in self._pending.items():
-            self._seen[s][name] = movement = (
-                before[s][name] if name in before[s] else self._arrive(name, s, ones)
-            )
-            if movement != NOWHERE:
-                ones += s, movement, BACKLOG
-        if any(queues := list(map(self._halting, self._exits))):
-            ones += chain.from_iterable(map(mul, self._exits.values(), queues))
+            movements += self._identify(list(chain.from_iterable(on_edges[zone])), s, tallies)
+        self._tally_pending(before, tallies)
+        self._tally_exit_queues(tallies)
         if self._crossings:
-            self._add_pedestrians(ones)
+            self._tally_pedestrians(tallies)
         names = list(chain.from_iterable(on_edges))
-        return [
-            *halted,
-            *map(len, on_edges),
-            *movements,
-            *map(self._position, names),
-            *map(self._speed, names),
-            *ones,
-        ]
+        if self._at_stops:
+            movements = [
+                NOWHERE if name in self._at_stops else m for name, m in zip(names, movements, strict=True)
+            ]
+        return Readings(
+            halted=self._take_halted(),
+            on_edge=list(map(len, on_edges)),
+            movement=movements,
+            position_m=list(map(self._position, names)),
+            speed_ms=list(map(self._speed, names)),
+            tallies=tallies,
+        )
 
-    def turn(self, name: str) -> int:
-        """The turn that a vehicle takes at its next signal or, past the last, took there."""
-        route, at = self._route(name), self._route_index(name)
-        for index in (*range(at, len(route)), *range(at - 1, -1, -1)):
-            if way := self._ways.get(route[index : index + 2]):
-                return self.signals[way[0]].movements[way[1]].turn
-        return STRAIGHT
+    def _take_halted(self) -> list[int]:
+        by_edge = list(map(sum, zip(*self._halting_by_second, strict=True)))
+        halted = [others + sum(by_edge[zone]) for others, zone in zip(self._halted, self._zones, strict=True)]
+        self._halting_by_second = []
+        self._halted = [0] * len(halted)
+        return halted
 
-    def _arrive(self, name: str, s: int, ones: list[int]) -> int:
-        """Count a vehicle that is new to signal ``s``, and return the movement that it will use."""
-        route, start = self._route(name), max(self._route_index(name), 0)
-        for index in range(start, len(route) - 1):
-            way = self._ways.get(route[index : index + 2])
-            if way and way[0] == s:
-                ones += s, way[1], ARRIVALS
-                return way[1]
-            if index > start and route[index] not in self.signals[s].zone:
-                break
-        return NOWHERE
+    def _identify(self, names: list[str], s: int, tallies: list[int]) -> list[int]:
+        """The movement of each vehicle on the approaches of signal ``s``. Only newcomers are looked up."""
+        movements: list[Any] = list(map(self._movement_of[s].get, names))
+        at = -1
+        for _ in range(movements.count(None)):
+            at = movements.index(None, at + 1)
+            movements[at] = self._arrive(names[at], s, tallies)
+        if alternatives := self.finder.alternatives[s]:
+            for at, movement in enumerate(movements):
+                if movement in alternatives:  # it may have changed lanes
+                    movements[at] = self.finder.by_lane(names[at], s, movement)
+        self._movement_of[s] = dict(zip(names, movements, strict=True))
+        return movements
 
-    def _update_backlog(self, names: tuple[str, ...]) -> None:
-        self._pending_names, present = names, set(names)
-        for name in self._pending.keys() - present:
-            self._backlog[self._pending.pop(name)] -= 1
-        for name in present - self._pending.keys():
-            # Every waiting vehicle counts somewhere, or holding traffic out of the network would pay.
-            self._pending[name] = s = next(
-                (self._owner[edge] for edge in self._route(name) if edge in self._owner), 0
-            )
-            self._backlog[s] += 1
+    def _arrive(self, name: str, s: int, tallies: list[int]) -> int:
+        """Count a vehicle that is new to signal ``s``, and return its movement."""
+        movement = self.finder.by_route(name, s)
+        if movement in self.finder.alternatives[s]:
+            movement = self.finder.by_lane(name, s, movement)
+        if movement != NOWHERE:
+            tallies += (s, movement, ARRIVALS, 1)
+        return movement
 
-    def _poll_waits(self) -> None:
-        """Update ``max_wait_s``. No one can beat it before the longest present wait has grown to it."""
-        longest = int(max(map(self._waiting_time, self.sumo.vehicle.getIDList()), default=0))
-        self.max_wait_s = max(self.max_wait_s, longest)
-        self._safe_s = self.max_wait_s - longest
+    def _tally_pending(self, before: list[dict[str, int]], tallies: list[int]) -> None:
+        for name, s in self._signal_of_pending.items():
+            movement = before[s][name] if name in before[s] else self._arrive(name, s, tallies)
+            self._movement_of[s][name] = movement
+            if movement != NOWHERE:
+                tallies += (s, movement, BACKLOG, 1)
 
-    def _add_pedestrians(self, ones: list[int]) -> None:
+    def _tally_exit_queues(self, tallies: list[int]) -> None:
+        queues = list(map(self._halting_on, self._exits))
+        if not any(queues):
+            return
+        at_stops = Counter(self._at_stops.values())
+        for (edge, movements), queue in zip(self._exits.items(), queues, strict=True):
+            for s, m in movements if queue else ():
+                tallies += (s, m, EXIT_QUEUE, queue - at_stops.get(edge, 0))
+
+    def _tally_pedestrians(self, tallies: list[int]) -> None:
         """People who stand at a crossing wait for its green as vehicles do; they are not part of the queue."""
         person = self.sumo.person
         for name in person.getIDList():
-            if person.getWaitingTime(name) and (way := self._crossings.get(person.getNextEdge(name))):
-                ones += *way, WAITING
+            if person.getWaitingTime(name) and (crossing := self._crossings.get(person.getNextEdge(name))):
+                tallies += (*crossing, WAITING, 1)
+
+    def _update_pending(self, names: Sequence[str]) -> None:
+        self._pending_names = names
+        present = set(names)
+        for name in self._signal_of_pending.keys() - present:
+            self._outside[self._signal_of_pending.pop(name)] -= 1
+        for name in present - self._signal_of_pending.keys():
+            # Every waiting vehicle counts somewhere, or holding traffic out of the network would pay.
+            route = self.sumo.vehicle.getRoute(name)
+            s = next((self._owner[edge] for edge in route if edge in self._owner), 0)
+            self._signal_of_pending[name] = s
+            self._outside[s] += 1
+
+    def _discount_stops(self, begun: Sequence[str]) -> None:
+        """SUMO counts a bus at its stop among the halting vehicles, but it is no queue."""
+        vehicle = self.sumo.vehicle
+        self._stopping = [
+            name
+            for name in dict.fromkeys([*self._stopping, *begun])
+            if vehicle.getStopState(name) & (_STOPPED | _PARKED) == _STOPPED
+        ]
+        self._at_stops = {
+            name: vehicle.getRoadID(name) for name in self._stopping if self._speed(name) < HALTING_MS
+        }
+        for edge in self._at_stops.values():
+            if edge in self._owner:
+                self._halted[self._owner[edge]] -= 1

@@ -1,108 +1,90 @@
 """The SUMO engine: carries the rules' state to one simulation for each member, and measurements back."""
 
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+import os
+from collections.abc import Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from dynalane.compiled import pinned
 from dynalane.envs.control.lanes import is_committed
 from dynalane.envs.control.state import State
-from dynalane.envs.control.step import Outcome, end_rows, tick_all
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.control.timing import MAX_STEP_S
-from dynalane.envs.engines.base import Engine, Pose, Totals
+from dynalane.envs.engines.base import Engine, EngineOptions, Pose, Totals
+from dynalane.envs.engines.sumo.command_line import command_line, users_words
+from dynalane.envs.engines.sumo.detectors import Approaches, Readings
 from dynalane.envs.engines.sumo.hosts import Host, open_host
-from dynalane.envs.engines.sumo.overlay import VIEW_SETTINGS
-from dynalane.envs.engines.sumo.simulation import Order, Report, Setup
+from dynalane.envs.engines.sumo.simulation import Gate, LaneReport, Order, Setup
+from dynalane.envs.engines.sumo.stepping import end_member, tick_all
 from dynalane.envs.episode import Episode
+from dynalane.envs.jams import Standing
+from dynalane.envs.scenarios.base import Scenario
 from dynalane.errors import InputError, SimulatorError
 from dynalane.flows.drivers import added_reaction_s
-from dynalane.sumo_networks.config import SYNONYMS
 from dynalane.sumo_networks.tools import Scratch
-from dynalane.sumo_networks.topology import ASPECT_LETTERS
+from dynalane.sumo_networks.topology import ASPECT_LETTERS, Network
 
 _LETTERS = bytes.maketrans(bytes(range(len(ASPECT_LETTERS))), ASPECT_LETTERS.encode())
-_DEFAULTS = {
-    "--no-step-log": "true",
-    "--duration-log.disable": "true",
-    "--xml-validation": "never",
-    "--xml-validation.routes": "never",
-    "--collision.action": "warn",
-    "--precision": "4",
-}
-_FIXED = {"--time-to-teleport": "-1", "--device.tripinfo.probability": "1"}
-_GUI = {
-    "--start": "true",
-    "--quit-on-end": "true",
-    "--window-size": "1000,900",
-    "--gui-settings-file": str(VIEW_SETTINGS),
-}
-# A programme's order of phases may be what clears permitted turns out of the junction. In another order they can
-# block each other for good, so drivers edge past one who has stood inside the junction this long.
-_UNDER_CONTROL = {"--ignore-junction-blocker": "20"}
-_EPISODES_OWN = ("--step-length", "--net-file", "--configuration-file", "--begin", "--end")
-_FILE_LISTS = ("--additional-files", "--route-files")
-_SHORT = {"-g": "--gui-settings-file", "-S": "--start", "-Q": "--quit-on-end", "-X": "--xml-validation"}
-_SHORT |= {"-c": "--configuration-file"}
-_SHORT |= {"-" * min(len(name), 2) + name: f"--{option}" for name, option in SYNONYMS.items()}
+_READING_TYPES = Readings(np.int64, np.int64, np.int64, np.float64, np.float64, np.int64)
+
+_tick_all = pinned(tick_all)
+_end_member = pinned(end_member)
 
 
 class SumoEngine(Engine):
-    """Runs members in SUMO: one alone in this process if it can, several in workers, side by side.
+    """Runs members in SUMO: one alone in this process if it can, several in workers, side by side."""
 
-    Args:
-        signals: The number of rows of ``state`` that each member has.
-        native: The rows of each member whose signals keep their own programmes.
-    """
+    max_members = 64
 
-    def __init__(
-        self, state: State, signals: int, *, gui: bool, sumo_args: Sequence[str], native: Collection[int]
-    ) -> None:
-        self.state, self.signals, self.gui, self.native = state, signals, gui, frozenset(native)
-        self.members = len(state.junction) // signals
-        self.hosts: dict[int, Host] = {}
-        self._arguments = _checked(sumo_args)
-        self._scratch: dict[int, Scratch] = {}
-        self._changes = np.zeros((MAX_STEP_S * len(state.junction), 2), np.int64)
-        self._aspects = np.zeros((len(self._changes), state.link.shape[1]), np.int8)
-        self._stepped_s = state.junction["stepped_s"][::signals]
-        self._sizes: dict[int, tuple[int, int]] = {}
-        self._places: dict[int, NDArray[np.float64]] = {}
-        self._modes, self._stages = state.lane["mode"], state.lane["stage"]
-        self._tick_all, self._end_rows = pinned(tick_all), pinned(end_rows)
-        self._shown: dict[int, bytes] = {}
-        self._gated: dict[int, list[tuple[int, int]]] = {}
+    def __init__(self, state: State, networks: Sequence[Network], options: EngineOptions) -> None:
+        super().__init__(state, networks, options)
+        users_words(options.sumo_args)  # refuses a mistake now, not at the first reset
+        self._start_empty()
+
+    @classmethod
+    def cannot_run(cls, scenario: Scenario, options: EngineOptions) -> str:
+        return "on several `threads`" if (options.threads or 1) > 1 else ""
+
+    @classmethod
+    def batch_size(cls, wanted: int) -> int:
+        """Each member is a process, so there is one for each core at most."""
+        return min(wanted, cls.max_members, int(numba.config.NUMBA_NUM_THREADS))
 
     def load(self, member: int, episode: Episode) -> None:
-        scratch = self._scratch[member] = self._scratch.get(member) or Scratch()
-        log = scratch.path / "errors.log"
-        words = episode.sumo_options(scratch.path)
-        ours = dict(zip(words[::2], words[1::2], strict=True)) | {
-            "--seed": str(episode.seed),
-            "--error-log": str(log),
-        }
-        if len(self.native) < self.signals:
-            ours |= _UNDER_CONTROL
-        options = _merged(_DEFAULTS | _FIXED | (_GUI if self.gui else {}) | ours, self._arguments)
+        self._leave_to_parent()
+        self._not_started.pop(member, None)
+        if member not in self._scratch:
+            self._scratch[member] = Scratch()
+        folder = self._scratch[member].path
+        log = folder / "errors.log"
+        words, max_depart_delay_s = command_line(episode, self.options, folder, log)
         if member not in self.hosts:
             # On some maps SUMO's course depends on where its objects lie in memory. To repeat plain SUMO,
             # a native run starts in a fresh process, as that does.
-            fresh = self.members > 1 or len(self.native) == self.signals
-            self.hosts[member] = open_host(gui=self.gui, own_process=fresh)
+            own_process = self.members > 1 or len(self._native) == self.signals
+            self.hosts[member] = open_host(gui=self.options.gui, own_process=own_process)
         for row in range(member * self.signals, (member + 1) * self.signals):
             self._sizes[row] = self.state.junction[row][["links", "dynamic_lanes"]].item()
             self._shown.pop(row, None)
             self._gated.pop(row, None)
-        setup = Setup(episode.network.signals, added_reaction_s(episode.saturation_loss), self.gui)
-        self._places[member] = np.array(self._call(member, "load", options, setup, log), np.float64).reshape(
-            -1, 2
-        )
+        reaction_s = added_reaction_s(episode.saturation_loss)
+        setup = Setup(episode.network.signals, reaction_s, max_depart_delay_s, self.options.gui)
+        signals, starts_m = self._call(member, "load", words, setup, log)
+        self._approaches[member] = Approaches(np.array(signals, np.int64), np.array(starts_m, np.float64))
+
+    def resume(self, member: int, episode: Episode) -> None:
+        """An episode that has not begun is loaded when it is first needed. One that is over stays behind."""
+        if not self.state.junction["elapsed_s"][member * self.signals]:
+            self._not_started[member] = episode
 
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
+        self._leave_to_parent()
         if len(self.hosts) < self.members:
-            raise SimulatorError("SUMO is not running: call reset() first.")
+            for member in range(self.members):
+                self._host(member)
         try:
             self._step(actions, out)
         except BaseException:  # replies may be left unread, so the next reset starts afresh
@@ -110,90 +92,131 @@ class SumoEngine(Engine):
             raise
 
     def totals(self, member: int) -> Totals:
-        return Totals(*self._call(member, "totals"))
+        totals: Totals = self._call(member, "totals")
+        return totals
+
+    def standing(self, member: int, at_least_s: int) -> list[Standing]:
+        return list(self._call(member, "standing", at_least_s))
 
     def poses(self, member: int) -> list[Pose]:
-        return [Pose(*pose) for pose in self._call(member, "poses")]
+        return list(self._call(member, "poses"))
+
+    def sumo(self, member: int) -> Any:
+        return self._host(member).handle()
 
     def close(self) -> None:
+        self._not_started.clear()
         while self.hosts:
             self.hosts.popitem()[1].close()
         while self._scratch:
             self._scratch.popitem()[1].remove()
 
-    def _call(self, member: int, method: str, *args: Any) -> Any:
+    def __getstate__(self) -> dict[str, Any]:
+        junctions = self.state.junction[:: self.signals]
+        under_way = (junctions["elapsed_s"] > 0) & (junctions["elapsed_s"] < junctions["duration_s"])
+        if under_way[list(self.hosts)].any():
+            raise InputError(
+                "An environment on SUMO cannot be copied or pickled during an episode. Do so before its first step "
+                'or after its last, or use `engine="fast"`.'
+            )
+        return {name: getattr(self, name) for name in ("state", "options", "signals", "members")}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        """Set up all that belongs to one process."""
+        self._process = os.getpid()
+        self._native = frozenset(self.options.native)
+        self.hosts: dict[int, Host] = {}
+        self._scratch: dict[int, Scratch] = {}
+        self._not_started: dict[int, Episode] = {}
+        self._approaches: dict[int, Approaches] = {}
+        # By row: its numbers of links and dynamic lanes, and the aspects and gates that SUMO was last sent.
+        self._sizes: dict[int, tuple[int, int]] = {}
+        self._shown: dict[int, bytes] = {}
+        self._gated: dict[int, list[tuple[int, int]]] = {}
+        self._changes = np.zeros((MAX_STEP_S * len(self.state.junction), 2), np.int64)
+        self._aspects = np.zeros((len(self._changes), self.state.link.shape[1]), np.int8)
+        self._stepped_s = self.state.junction["stepped_s"][:: self.signals]
+        self._modes = self.state.lane["mode"]
+        self._stages = self.state.lane["stage"]
+
+    def _leave_to_parent(self) -> None:
+        """In a forked child, forget the parent's simulations and folders."""
+        if self._process != os.getpid():
+            not_started = self._not_started
+            self._start_empty()
+            self._not_started = not_started
+
+    def _host(self, member: int) -> Host:
+        self._leave_to_parent()
+        if member in self._not_started:
+            self.load(member, self._not_started[member])
         if member not in self.hosts:
             raise SimulatorError("SUMO is not running: call reset() first.")
+        return self.hosts[member]
+
+    def _call(self, member: int, method: str, *args: Any) -> Any:
+        host = self._host(member)
         try:
-            self.hosts[member].send(method, *args)
-            return self.hosts[member].receive()
+            host.send(method, *args)
+            return host.receive()
         except BaseException:
             self.close()
             raise
 
     def _step(self, actions: NDArray[Any], out: Outcome) -> None:
-        first, last, seconds = 0, False, list[int]()
-        while not last:
-            until, changes = self._tick_all(self.state, first, actions, self._changes, self._aspects)
-            seconds = seconds or self._stepped_s.tolist()
-            last, orders = until >= max(seconds), self._orders(first, changes) if changes else {}
+        first = 0
+        is_last = False
+        while not is_last:
+            until, changes = _tick_all(self.state, first, actions, self._changes, self._aspects)
+            seconds = self._stepped_s.tolist()
+            is_last = until >= max(seconds)
+            orders = self._orders(first, changes) if changes else {}
             for member, host in self.hosts.items():
-                host.send("run", min(until, seconds[member]) - first, orders.get(member, {}), last)
+                host.send("run", min(until, seconds[member]) - first, orders.get(member, {}), is_last)
             for member, host in self.hosts.items():
                 reports, readings = host.receive()
                 if reports:
-                    self._take(member, reports)
-                if last:
-                    row, values = member * self.signals, np.fromiter(readings, np.float64, len(readings))
-                    self._end_rows(self.state, row, row + self.signals, self._places[member], values, out)
+                    self._take_reports(member, reports)
+                if is_last:
+                    arrays = Readings._make(map(np.fromiter, readings, _READING_TYPES, map(len, readings)))
+                    _end_member(self.state, member * self.signals, self._approaches[member], arrays, out)
             first = until
 
     def _orders(self, first: int, changes: int) -> dict[int, dict[int, Order]]:
         """For each member and second from ``first``, the signal states and gates that differ from before."""
         orders: dict[int, dict[int, Order]] = {}
         for n, (second, row) in enumerate(self._changes[:changes].tolist()):
-            (member, s), (links, lanes) = divmod(row, self.signals), self._sizes[row]
+            member, s = divmod(row, self.signals)
+            links, lanes = self._sizes[row]
             states, gates = orders.setdefault(member, {}).setdefault(second - first, ([], []))
             shown = self._aspects[n, :links].tobytes()
-            if shown != self._shown.get(row) and s not in self.native:
+            if shown != self._shown.get(row) and s not in self._native:
                 self._shown[row] = shown
                 states.append((s, shown.translate(_LETTERS).decode()))
-            # Gates change only in the first of the seconds that are ticked together, so the state has them.
-            if lanes and (now := self._lanes(row)[:lanes]) != (before := self._gated.get(row)):
-                self._gated[row] = now
-                gates += [(s, d, *lane) for d, lane in enumerate(now) if not before or lane != before[d]]
+            if lanes:
+                gates += self._changed_gates(row, lanes)
         return orders
 
-    def _lanes(self, row: int) -> list[tuple[int, int]]:
-        return list(zip(self._modes[row].tolist(), self._stages[row].tolist(), strict=True))
+    def _changed_gates(self, row: int, lanes: int) -> list[Gate]:
+        """Gates change only in the first of the seconds that are ticked together, so the state has them."""
+        now = list(zip(self._modes[row].tolist(), self._stages[row].tolist(), strict=True))[:lanes]
+        before = self._gated.get(row)
+        if now == before:
+            return []
+        self._gated[row] = now
+        return [
+            Gate(row % self.signals, d, *lane)
+            for d, lane in enumerate(now)
+            if not before or lane != before[d]
+        ]
 
-    def _take(self, member: int, reports: list[Report]) -> None:
+    def _take_reports(self, member: int, reports: list[LaneReport]) -> None:
         committed = is_committed.py_func  # type: ignore[attr-defined]
-        for s, d, occupied, before in reports:
-            lane = self.state.lane[member * self.signals + s, d]
-            lane["occupied"], lane["committed"] = occupied, any(committed(*vehicle) for vehicle in before)
-
-
-def _checked(sumo_args: Sequence[str]) -> list[str]:
-    """The user's options as separate words, with long names."""
-    if isinstance(sumo_args, str):
-        raise InputError('sumo_args is a list of words, such as ["--tripinfo-output", "trips.xml"].')
-    split = (word.split("=", 1) if word.startswith("--") else [word] for word in map(str, sumo_args))
-    theirs = [_SHORT.get(word, word) for words in split for word in words]
-    changed = {option for option, value in pairwise([*theirs, ""]) if _FIXED.get(option, value) != value}
-    if clash := changed | set(theirs) & set(_EPISODES_OWN):
-        raise InputError(
-            f"SUMO's {min(clash)} cannot be given in sumo_args: the scenario or the measures set it."
-        )
-    return theirs
-
-
-def _merged(ours: dict[str, str], theirs: list[str]) -> list[str]:
-    """SUMO refuses an option given twice. So the user's replace ours, or join them if they are lists of files."""
-    words = [
-        f"{ours[before]},{word}" if before in _FILE_LISTS and before in ours else word
-        for before, word in pairwise(["", *theirs])
-    ]
-    return [
-        word for option, value in ours.items() if option not in theirs for word in (option, value)
-    ] + words
+        for report in reports:
+            lane = self.state.lane[member * self.signals + report.signal, report.lane]
+            lane["occupied"] = report.occupied
+            lane["committed"] = any(committed(*vehicle) for vehicle in report.before_gate)

@@ -5,6 +5,7 @@ environment gets this process's, and each further one a worker. Run as a module,
 """
 
 import contextlib
+import operator
 import os
 import pickle
 import signal
@@ -18,10 +19,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
+from dynalane.envs.engines.sumo.detectors import Approaches
 from dynalane.envs.engines.sumo.simulation import Setup, Simulation
 from dynalane.errors import SimulatorError
 from dynalane.files import redirected
 from dynalane.sumo_networks.tools import SYSTEM_LIBRARIES, binary, has_display
+from dynalane.text import read_text
 
 _LIBSUMO = threading.Lock()
 _GUI_START_S = 60
@@ -34,6 +37,9 @@ class Host(Protocol):
     def receive(self) -> Any: ...
     def close(self) -> None: ...
 
+    def handle(self) -> Any:
+        """An object with TraCI's domains and functions, for the user."""
+
 
 class Session:
     """Starts, restarts and stops one SUMO, and turns its failures into ``SimulatorError``."""
@@ -45,7 +51,9 @@ class Session:
         self._window: subprocess.Popen[bytes] | None = None
 
     def call(self, method: str, *args: Any) -> Any:
-        """Run ``load`` or a method of the simulation."""
+        """Run ``load`` or a method of the simulation, or with ``traci`` one of SUMO's functions."""
+        if method == "traci":
+            return self._traci(*args)
         try:
             return getattr(self if method == "load" else self.simulation, method)(*args)
         except Exception as error:
@@ -54,14 +62,14 @@ class Session:
             ):
                 raise  # libsumo and TraCI each have their own classes of those names
             self.stop()
-            log = self._log.read_text(errors="replace") if self._log and self._log.exists() else ""
+            log = read_text(self._log) if self._log and self._log.exists() else ""
             lines = (
                 [*log[log.find("Error") :].splitlines()[:10], str(error)] if "Error" in log else [str(error)]
             )
             raise SimulatorError("SUMO stopped: " + " ".join(dict.fromkeys(map(str.strip, lines)))) from None
 
-    def load(self, options: list[str], setup: Setup, log: Path) -> list[tuple[int, float]]:
-        """Start an episode, and return its detectors' places."""
+    def load(self, options: list[str], setup: Setup, log: Path) -> Approaches:
+        """Start an episode, and return the edges that its detectors measure."""
         self._log = log
         if setup.gui and not self.sumo:
             self._open_window(options)
@@ -73,17 +81,27 @@ class Session:
                     self.sumo = _import_libsumo()
                     self.sumo.start(["sumo", *options])
         self.simulation = Simulation(self.sumo, setup)
-        return self.simulation.detectors.places
+        return self.simulation.detectors.approaches
 
     def stop(self) -> None:
         """End the simulation, which makes SUMO finish its output files."""
-        sumo, window = self.sumo, self._window
+        sumo = self.sumo
+        window = self._window
         self.sumo = self.simulation = self._window = None
         with contextlib.suppress(Exception):  # it may have died already
             sumo.close()
         if window:
             window.kill()
             window.wait()
+
+    def _traci(self, path: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """A user's call. If it fails, or gives what cannot leave this process, the simulation goes on."""
+        try:
+            result = operator.attrgetter(path)(self.sumo)(*args, **keywords)
+            pickle.dumps(result)
+        except Exception as error:
+            raise SimulatorError(f"SUMO's {path} failed: {error}") from None
+        return result
 
     def _open_window(self, options: list[str]) -> None:
         import traci
@@ -145,6 +163,9 @@ class LocalHost:
     def receive(self) -> Any:
         return self._result
 
+    def handle(self) -> Any:
+        return self.session.sumo
+
     def close(self) -> None:
         self._release()
 
@@ -185,8 +206,28 @@ class WorkerHost:
             raise result
         return result
 
+    def handle(self) -> Any:
+        return _Remote(self, ())
+
     def close(self) -> None:
         self._end()
+
+
+class _Remote:
+    """Stands for a worker's libsumo, or for one of its domains or functions."""
+
+    def __init__(self, host: WorkerHost, path: tuple[str, ...]) -> None:
+        self._host = host
+        self._path = path
+
+    def __getattr__(self, name: str) -> "_Remote":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Remote(self._host, (*self._path, name))
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        self._host.send("traci", ".".join(self._path), args, keywords)
+        return self._host.receive()
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int) -> None:
@@ -209,7 +250,8 @@ def open_host(*, gui: bool, own_process: bool) -> Host:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    replies, session = os.fdopen(os.dup(1), "wb"), Session()
+    replies = os.fdopen(os.dup(1), "wb")
+    session = Session()
     os.dup2(2, 1)  # SUMO's own printing must not reach the pipe
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:
         while request := pickle.load(sys.stdin.buffer):

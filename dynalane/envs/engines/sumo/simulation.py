@@ -1,19 +1,39 @@
-"""One SUMO simulation, driven through libsumo or TraCI. It knows nothing of the rules."""
+"""One SUMO simulation, through libsumo or TraCI: it shows the signals and gates that the rules order, and reports."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dynalane.envs.control.state import CLEARING, CLOSING, OPEN
-from dynalane.envs.engines.sumo.detectors import Detectors, direct
+from dynalane.envs.engines.base import Pose, Totals
+from dynalane.envs.engines.sumo.calls import direct
+from dynalane.envs.engines.sumo.detectors import Detectors, Readings
+from dynalane.envs.engines.sumo.obstacles import standing_vehicles
 from dynalane.envs.engines.sumo.overlay import Overlay
+from dynalane.envs.engines.sumo.trips import Trips
+from dynalane.envs.jams import Standing
 from dynalane.sumo_networks.topology import DynamicLane, Signal
 
-Gate = tuple[int, int, int, int]
-"""(signal, dynamic lane, mode, stage)."""
+
+class Gate(NamedTuple):
+    """The new state of a dynamic lane."""
+
+    signal: int
+    lane: int
+    mode: int
+    stage: int
+
+
 Order = tuple[list[tuple[int, str]], list[Gate]]
 """The signals whose states change, each with its new one, and the gates that change."""
-Report = tuple[int, int, bool, list[tuple[float, float]]]
-"""(signal, dynamic lane, whether it is occupied, distance to the gate and speed of each vehicle before it)."""
+
+
+class LaneReport(NamedTuple):
+    """The traffic at a dynamic lane that is switching."""
+
+    signal: int
+    lane: int
+    occupied: bool
+    before_gate: list[tuple[float, float]]  # each vehicle's distance to the gate, and speed
 
 
 @dataclass(frozen=True)
@@ -22,6 +42,7 @@ class Setup:
 
     signals: tuple[Signal, ...]
     added_reaction_s: float
+    max_depart_delay_s: float | None
     gui: bool
 
 
@@ -29,24 +50,28 @@ class Simulation:
     """Applies signal and gate states to a loaded SUMO, steps it, and reads it."""
 
     def __init__(self, sumo: Any, setup: Setup) -> None:
-        self.sumo, self.setup = sumo, setup
+        self.sumo = sumo
+        self.setup = setup
         self.detectors = Detectors(sumo, setup.signals)
+        self._trips = Trips(sumo, setup.max_depart_delay_s)
         self._overlay = Overlay(sumo, setup.signals) if setup.gui else None
         self._dynamic = [lane for signal in setup.signals for lane in signal.dynamic_lanes]
         self._gated: set[tuple[int, int]] = set()
-        self._switching: dict[tuple[int, int], DynamicLane] = {}
+        self._switching: set[tuple[int, int]] = set()
         self._permissions = {
             part.id: sumo.lane.getDisallowed(lane.lane.id)
             for lane in self._dynamic
             for part in (lane.gate, *lane.links[0].via, *lane.links[1].via)
         }
-        self._time_s, self._step = sumo.simulation.getTime(), direct(sumo, "simulation", "step")
+        self._time_s = sumo.simulation.getTime()
+        self._step = direct(sumo, "simulation", "step")
+        self._pending = direct(sumo, "simulation", "getPendingVehicles")
         self._stale: set[str] = set()
         self._slowed: dict[str, float] = {}
 
     def run(
         self, seconds: int, orders: dict[int, Order], last: bool
-    ) -> tuple[list[Report], list[float] | None]:
+    ) -> tuple[list[LaneReport], Readings | None]:
         """Run some seconds, carrying out the orders for each.
 
         Returns:
@@ -61,50 +86,48 @@ class Simulation:
                 self._refresh_departed()
             if self.setup.added_reaction_s:
                 self._slow_dynamic_lanes()
-            self.detectors.count_halted()
-        reports = (
-            [(*at, *self._report(lane)) for at, lane in self._switching.items()] if self._switching else []
-        )
-        return reports, self.detectors.readings() if last else None
+            pending = self._pending()
+            self.detectors.count_halted(pending)
+            self._trips.note_second(self._time_s)
+            if pending and self.setup.max_depart_delay_s is not None:
+                self.detectors.note_discarded(self._trips.discard_late(pending, self._time_s))
+        reports = [self._report(s, d) for s, d in self._switching] if self._switching else []
+        if not last:
+            return reports, None
+        self._trips.add_arrivals()
+        return reports, self.detectors.read()
+
+    def totals(self) -> Totals:
+        """The counts so far."""
+        return self._trips.totals()
+
+    def standing(self, at_least_s: int) -> list[Standing]:
+        """The vehicles that have stood for ``at_least_s``, and what holds each."""
+        return standing_vehicles(self.sumo, at_least_s)
+
+    def poses(self) -> list[Pose]:
+        """Every vehicle on the road."""
+        vehicle = self.sumo.vehicle
+        poses = []
+        for name in vehicle.getIDList():
+            x, y = vehicle.getPosition(name)
+            poses.append(
+                Pose(x, y, vehicle.getAngle(name), vehicle.getLength(name), self.detectors.finder.turn(name))
+            )
+        return poses
 
     def _carry_out(self, states: list[tuple[int, str]], gates: list[Gate]) -> None:
         for s, state in states:
             self.sumo.trafficlight.setRedYellowGreenState(self.setup.signals[s].id, state)
         for s, d, mode, stage in gates:
             signal = self.setup.signals[s]
-            self._switching[s, d] = lane = signal.dynamic_lanes[d]
             if stage == OPEN:
-                del self._switching[s, d]
+                self._switching.discard((s, d))
+            else:
+                self._switching.add((s, d))
             if stage != CLOSING or (s, d) not in self._gated:
                 self._gated.add((s, d))
-                self._set_gate(signal, lane, mode, stage == CLEARING)
-
-    def totals(self) -> tuple[int, int, float, int, int, int]:
-        """The fields of ``engine.Totals``, from SUMO's own trip statistics."""
-        sumo, vehicle = self.sumo, self.sumo.vehicle
-
-        def statistic(key: str) -> float:
-            return float(sumo.simulation.getParameter("", key))
-
-        arrived = int(statistic("device.tripinfo.count"))
-        means = ("device.tripinfo.timeLoss", "device.tripinfo.departDelay")
-        delay_s = arrived * sum(map(statistic, means)) if arrived else 0.0
-        running, pending = vehicle.getIDList(), sumo.simulation.getPendingVehicles()
-        delay_s += sum(map(vehicle.getTimeLoss, running)) + sum(
-            map(vehicle.getDepartDelay, running + pending)
-        )
-        demand = int(statistic("stats.vehicles.inserted")) + len(pending)
-        accidents = (int(statistic(key)) for key in ("stats.teleports.total", "stats.safety.collisions"))
-        teleports, collisions = accidents
-        return demand, arrived, delay_s, self.detectors.max_wait_s, teleports, collisions
-
-    def poses(self) -> list[tuple[Any, ...]]:
-        """The fields of ``engine.Pose`` for every vehicle."""
-        vehicle = self.sumo.vehicle
-        return [
-            (*vehicle.getPosition(v), vehicle.getAngle(v), vehicle.getLength(v), self.detectors.turn(v))
-            for v in vehicle.getIDList()
-        ]
+                self._set_gate(signal, signal.dynamic_lanes[d], mode, stage == CLEARING)
 
     def _set_gate(self, signal: Signal, lane: DynamicLane, mode: int, closed: bool) -> None:
         """SUMO cannot change a connection, so the lane has both, and the unused one admits no one."""
@@ -127,7 +150,8 @@ class Simulation:
 
     def _slow_dynamic_lanes(self) -> None:
         """Lengthen drivers' time gap for as long as they are on a dynamic lane."""
-        vehicle, on_lane = self.sumo.vehicle, self.sumo.lane.getLastStepVehicleIDs
+        vehicle = self.sumo.vehicle
+        on_lane = self.sumo.lane.getLastStepVehicleIDs
         present = dict.fromkeys(name for lane in self._dynamic for name in on_lane(lane.lane.id))
         gone = self.sumo.simulation.getArrivedIDList()
         for name in [name for name in self._slowed if name not in present]:
@@ -139,11 +163,13 @@ class Simulation:
                 self._slowed[name] = vehicle.getTau(name)
                 vehicle.setTau(name, self._slowed[name] + self.setup.added_reaction_s)
 
-    def _report(self, lane: DynamicLane) -> tuple[bool, list[tuple[float, float]]]:
-        vehicle, lanes = self.sumo.vehicle, self.sumo.lane
+    def _report(self, s: int, d: int) -> LaneReport:
+        vehicle = self.sumo.vehicle
+        lanes = self.sumo.lane
+        lane = self.setup.signals[s].dynamic_lanes[d]
         inside = (lane.gate, lane.lane, *lane.links[0].via, *lane.links[1].via)
         before = [
             (lane.feeder.length_m - vehicle.getLanePosition(name), vehicle.getSpeed(name))
             for name in lanes.getLastStepVehicleIDs(lane.feeder.id)
         ]
-        return any(lanes.getLastStepVehicleNumber(part.id) for part in inside), before
+        return LaneReport(s, d, any(lanes.getLastStepVehicleNumber(part.id) for part in inside), before)
