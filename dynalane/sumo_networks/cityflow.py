@@ -12,10 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from dynalane.errors import InputError
-from dynalane.sumo_networks.config import DAMAGED_GZIP, parse_xml
 from dynalane.sumo_networks.programme import add_cycle
 from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
 from dynalane.sumo_networks.topology import Phase
+from dynalane.sumo_networks.xml_files import DAMAGED_GZIP, parse_xml
+from dynalane.text import decode
 
 MAX_BYTES, MAX_VEHICLES = 500_000_000, 2_000_000
 ENDLESS_S = 3600
@@ -100,8 +101,8 @@ def _load(path: Path, kind: type[T]) -> T:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
-        return msgspec.json.decode(data.decode("utf-8-sig"), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, *DAMAGED_GZIP) as error:
+        return msgspec.json.decode(decode(data, path), type=kind)
+    except (msgspec.DecodeError, *DAMAGED_GZIP) as error:
         raise InputError(f"{path} is not a CityFlow file of this kind: {error}") from None
 
 

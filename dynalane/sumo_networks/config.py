@@ -1,20 +1,42 @@
 """A user's SUMO scenario as files: a ``.sumocfg``, or a network and its routes."""
 
-import gzip
+import os
+import re
 import xml.etree.ElementTree as ET
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from dynalane.errors import InputError
+from dynalane.errors import InputError, SimulatorError
+from dynalane.sumo_networks.tools import run_tool
+from dynalane.sumo_networks.xml_files import seconds, tags
 
 MAX_FILE_MB = 1000
+CONFIG_ENDINGS = (".sumocfg", ".cfg")
 SYNONYMS = {"n": "net-file", "r": "route-files", "a": "additional-files", "b": "begin", "e": "end"}
 """SUMO's other names for the options that set a scenario."""
 SYNONYMS |= {"net": "net-file", "routes": "route-files", "additional": "additional-files"}
-DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
+SCENARIO_FILES = ("net-file", "route-files", "additional-files")
+OTHER_INPUTS = (
+    "weight-files",
+    "load-state",
+    "fcd-output.filter-edges.input-file",
+    "device.ssm.filter-edges.input-file",
+    "astar.all-distances",
+    "astar.landmark-distances",
+    "phemlight-path",
+    "device.fcd-replay.files",
+    "gui-settings-file",
+    "edgedata-files",
+    "alternative-net-file",
+    "selection-file",
+)
+"""The other options that name something for SUMO to read."""
+_OUTPUT = re.compile(
+    r".*[-.]output|netstate-dump|(message-|error-)?log|device\.(ssm|toc)\.file|save-state\.(prefix|files)"
+    r"|pedestrian\.jupedsim\.(wkt|py)|save-(configuration|template|schema)"
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +44,7 @@ class SumoFiles:
     """The inputs of a simulation.
 
     Attributes:
-        options: Every option of the configuration, as written.
+        options: Every option that the configuration sets, by its long name, with ``${VARIABLES}`` filled in.
     """
 
     net: Path
@@ -36,32 +58,16 @@ class SumoFiles:
         """The files of a ``.sumocfg`` or a network. ``routes`` replace those of a configuration."""
         if not path.is_file():
             raise InputError(f"{path} does not exist.")
-        if path.suffix.lower() != ".sumocfg":
-            files = cls(path.absolute(), tuple(route.absolute() for route in routes))
-        else:
-            options = {
-                SYNONYMS.get(e.tag, e.tag): e.get("value", e.get("v", ""))
-                for e in parse_xml(path).iter()
-                if e.get("value") or e.get("v")
-            }
-            net, listed, additional = (
-                tuple(
-                    (path.parent / unquote(name.strip())).absolute()
-                    for name in options.get(option, "").split(",")
-                    if name.strip()
-                )
-                for option in ("net-file", "route-files", "additional-files")
-            )
+        given = tuple(route.absolute() for route in routes)
+        if _is_configuration(path):
+            options = _saved_options(path)
+            net, listed, additional = (_paths(path, options.get(option, "")) for option in SCENARIO_FILES)
             if not net:
                 raise InputError(f"{path} names no net-file.")
-            files = cls(
-                net[0],
-                tuple(route.absolute() for route in routes) or listed,
-                additional,
-                path.absolute(),
-                options,
-            )
-        for file in files.inputs:
+            files = cls(net[0], given or listed, additional, path.absolute(), options)
+        else:
+            files = cls(path.absolute(), given)
+        for file in (files.net, *files.routes, *files.additional, *files.paths("load-state")):
             if not file.is_file():
                 raise InputError(f"{path} needs {file}, which does not exist.")
             if file.stat().st_size > MAX_FILE_MB * 10**6:
@@ -72,8 +78,13 @@ class SumoFiles:
 
     @property
     def inputs(self) -> tuple[Path, ...]:
-        """Every file that the simulation reads."""
-        return (*([self.config] if self.config else []), self.net, *self.routes, *self.additional)
+        """The configuration, and every file that it names for SUMO to read."""
+        others = [path for option in OTHER_INPUTS for path in self.paths(option) if path.is_file()]
+        return (*([self.config] if self.config else []), self.net, *self.routes, *self.additional, *others)
+
+    def paths(self, option: str) -> tuple[Path, ...]:
+        """The files that an option of the configuration names."""
+        return _paths(self.config, self.options.get(option, "")) if self.config else ()
 
     def time_s(self, option: str) -> float | None:
         """A time option, such as ``begin``, if it is set and not negative."""
@@ -85,19 +96,23 @@ class SumoFiles:
             ) from None
         return value if value >= 0 else None
 
-    def arguments(self, folder: Path, routes: Sequence[Path] | None = None) -> list[str]:
-        """The options that name the network, routes and additional files to a SUMO program."""
-        lists = {
-            "--net-file": [self.net],
-            "--route-files": self.routes if routes is None else routes,
-            "--additional-files": self.additional,
-        }
-        return [
-            word
-            for option, paths in lists.items()
-            if paths
-            for word in (option, ",".join(plain_path(p, folder) for p in paths))
-        ]
+    def is_on(self, option: str) -> bool:
+        """Whether the configuration switches an option on."""
+        return self.options.get(option, "").lower() in ("true", "t", "1", "yes", "on", "x")
+
+    @property
+    def begin_s(self) -> float:
+        """When the simulation begins: at ``begin``, or else at the time of a state that it loads."""
+        if (stated_s := self.time_s("begin")) is not None:
+            return stated_s
+        for state in self.paths("load-state"):
+            return seconds(next(tags(state)).attributes.get("time", "0"))
+        return 0.0
+
+
+def is_output(option: str) -> bool:
+    """Whether an option names a file that SUMO writes."""
+    return bool(_OUTPUT.fullmatch(option))
 
 
 def plain_path(path: Path, folder: Path) -> str:
@@ -111,28 +126,36 @@ def plain_path(path: Path, folder: Path) -> str:
     return str(link if target == path else link / path.name)
 
 
-def seconds(text: str) -> float:
-    """A SUMO time: seconds, or ``[days:]hours:minutes:seconds``."""
-    return sum(
-        float(part) * unit
-        for part, unit in zip(reversed(text.split(":")), (1, 60, 3600, 86400), strict=False)
-    )
+def _is_configuration(path: Path) -> bool:
+    if path.name.lower().endswith(CONFIG_ENDINGS):
+        return True
+    if path.stat().st_size > MAX_FILE_MB * 10**6:
+        return False
+    return next(tags(path)).name.lower().endswith("configuration")
 
 
-def parse_xml(path: Path) -> ET.Element:
-    """The root of an XML file, gzipped or not."""
+def _saved_options(path: Path) -> dict[str, str]:
+    """The options as SUMO itself reads them, whatever their spelling and the file's encoding."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            return ET.parse(file).getroot()
-    except (ET.ParseError, *DAMAGED_GZIP) as error:
-        raise InputError(f"{path} is not readable XML: {error}") from None
+        saved = run_tool(
+            "sumo",
+            "--configuration-file",
+            f"./{path.name}",
+            "--save-configuration",
+            "stdout",
+            cwd=path.parent,
+        )
+    except SimulatorError as error:
+        raise InputError(f"{path}: {error}") from None
+    found = {item.tag: item.get("value") for item in ET.fromstring(saved).iter()}
+    found.pop("xml-validation", None)  # run_tool's own
+    return {option: _substituted(value) for option, value in found.items() if value}
 
 
-def journeys(path: Path) -> Iterator[tuple[float, list[str]]]:
-    """The departure time and edges of each vehicle in duarouter's output."""
-    for _, vehicle in ET.iterparse(path):
-        if vehicle.tag == "vehicle":
-            route = vehicle.find(".//route")
-            if route is not None and vehicle.attrib["depart"][0].isdigit():
-                yield seconds(vehicle.attrib["depart"]), route.attrib["edges"].split()
-            vehicle.clear()
+def _substituted(value: str) -> str:
+    return re.sub(r"\$\{(.+?)\}", lambda match: os.environ.get(match[1], ""), value)
+
+
+def _paths(config: Path, names: str) -> tuple[Path, ...]:
+    stripped = filter(None, (name.strip() for name in names.split(",")))
+    return tuple((config.parent / os.path.expanduser(unquote(name))).absolute() for name in stripped)

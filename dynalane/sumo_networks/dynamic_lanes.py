@@ -8,10 +8,11 @@ from pathlib import Path
 
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, STRAIGHT
-from dynalane.sumo_networks.config import SumoFiles, parse_xml, plain_path
+from dynalane.sumo_networks.config import SumoFiles, plain_path
 from dynalane.sumo_networks.read import read_network
 from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
 from dynalane.sumo_networks.topology import CROSSING, DYNAMIC_KEY, Link, Network, Signal
+from dynalane.sumo_networks.xml_files import parse_xml
 
 SOLID_M, SHORTEST_SOLID_M, SHORTEST_OPEN_M = 130.0, 30.0, 50.0
 SOLID_SUFFIX = ".solid"

@@ -2,11 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
+from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, TURNS
-from dynalane.sumo_networks.topology import CROSSING, DynamicLane, Link, Movement, Phase
+from dynalane.sumo_networks.signal_plans import Programme, Step
+from dynalane.sumo_networks.topology import ASPECT_LETTERS, DynamicLane, Link, Movement, Phase
 
 _AS_ASPECT = str.maketrans("uYoO", "rygG")
 
@@ -51,7 +53,8 @@ def derive_phases(
 
 
 def _name(served: Sequence[Movement]) -> str:
-    sides, turns = dict.fromkeys(m.side for m in served), {m.turn for m in served}
+    sides = dict.fromkeys(m.side for m in served)
+    turns = {m.turn for m in served}
     if len(turns) == 1:
         return f"{'+'.join(sides)} {TURNS[served[0].turn]}"
     return f"{served[0].side} alone" if len(sides) == 1 else ", ".join(m.name for m in served)
@@ -69,57 +72,120 @@ def _state(served: set[int], links: Sequence[Link], movements: Sequence[Movement
     return "".join(state)
 
 
-def programme_phases(
-    steps: Sequence[Any], links: Sequence[Link], movements: Sequence[Movement]
-) -> tuple[Phase, ...]:
-    """The green phases among a programme's ``steps`` (sumolib phases), without its clearance intervals."""
-    walks = _walks(links, movements)
-    states = [step.state.translate(_AS_ASPECT) for step in steps]
+def programme_phases(programmes: Sequence[Programme], walks: Collection[int]) -> tuple[Phase, ...]:
+    """The green phases of a signal's programmes, without their clearance intervals.
+
+    Args:
+        walks: The indices of the links that are pedestrian crossings.
+    """
+    names: dict[str, str] = {}
+    for programme in programmes:
+        found = _ring_pairs(programme) if programme.type == "NEMA" else _green_steps(programme, walks)
+        for state, name in found:
+            names.setdefault(state, name)
+    return tuple(Phase(name or f"phase {n}", state) for n, (state, name) in enumerate(names.items()))
+
+
+def programme_timing(programmes: Sequence[Programme], walks: Collection[int]) -> dict[str, int]:
+    """Yellow, all-red, minimum green and pedestrian clearance as the programmes have them, where they do."""
+    found: dict[str, list[float]] = {}
+    for programme in programmes:
+        times = _ring_times(programme) if programme.type == "NEMA" else _step_times(programme, walks)
+        for name, time_s in times:
+            if time_s:
+                found.setdefault(name, []).append(time_s)
+    timing = {name: math.ceil((min if name == "min_green_s" else max)(v)) for name, v in found.items()}
+    return {"all_red_s": 0, **timing} if "yellow_s" in timing else timing
+
+
+def _steps(programme: Programme) -> list[Step]:
+    return [replace(step, state=step.state.translate(_AS_ASPECT)) for step in programme.steps]
+
+
+def _green_steps(programme: Programme, walks: Collection[int]) -> list[tuple[str, str]]:
+    """The state and name of each green phase of a programme that runs step by step."""
+    steps = _steps(programme)
+    states = [step.state for step in steps]
     always = set.intersection(*map(_greens, states))
-    greens = [state for state in states if "y" not in state and _greens(state) - always] or states[:1]
+    greens = [state for state in states if "y" not in state and _greens(state) - always]
     clearances = {
         state
         for before, state in zip(states[-1:] + states, states, strict=False)
         if _ends_walk(before, state, walks) or (_is_clearance(before, state) and len(greens) > 2)
     }
-    names = {step.state.translate(_AS_ASPECT): step.name for step in steps}
-    kept = dict.fromkeys(state for state in greens if state not in clearances) or dict.fromkeys(greens)
-    return tuple(Phase(names[state] or f"phase {n}", state) for n, state in enumerate(kept))
+    kept = [state for state in greens if state not in clearances] or greens
+    for state in states:  # a link may have its only green while others have yellow
+        if not kept or _greens(state).difference(*map(_greens, kept)):
+            kept.append(state.replace("y", "r"))
+    names = {step.state: step.name for step in steps}
+    return [(state, names.get(state, "")) for state in kept]
 
 
-def programme_timing(
-    steps: Sequence[Any], links: Sequence[Link], movements: Sequence[Movement]
-) -> dict[str, int]:
-    """Yellow, all-red, minimum green and pedestrian clearance as a programme has them, where it does."""
-    walks = _walks(links, movements)
-    phases = {phase.state for phase in programme_phases(steps, links, movements)}
-    found: dict[str, list[float]] = {"yellow_s": [], "all_red_s": [], "min_green_s": [], "walk_clear_s": []}
-    for before, step in zip([steps[-1], *steps], steps, strict=False):
-        previous, state = before.state.translate(_AS_ASPECT), step.state.translate(_AS_ASPECT)
+def _step_times(programme: Programme, walks: Collection[int]) -> Iterator[tuple[str, float | None]]:
+    phases = {state for state, _ in _green_steps(programme, walks)}
+    runs = [
+        (state, list(run)) for state, run in itertools.groupby(_steps(programme), lambda step: step.state)
+    ]
+    for (previous, _), (state, steps) in zip([runs[-1], *runs], runs, strict=False):
+        duration_s = sum(step.duration_s for step in steps)
         if state in phases:
-            found["min_green_s"].append(step.minDur if step.minDur > 0 else min(step.duration, 10))
+            yield "min_green_s", steps[0].min_s or min(duration_s, 10)
         elif "y" in state:
-            found["yellow_s"].append(step.duration)
+            yield "yellow_s", duration_s
         elif _ends_walk(previous, state, walks):
-            found["walk_clear_s"].append(step.duration)
+            yield "walk_clear_s", duration_s
         elif "y" in previous:
-            found["all_red_s"].append(step.duration)
-    timing = {key: math.ceil((min if key == "min_green_s" else max)(v)) for key, v in found.items() if v}
-    return {"all_red_s": 0, **timing} if "yellow_s" in timing else timing
+            yield "all_red_s", duration_s
+
+
+def _ring_pairs(programme: Programme) -> Iterator[tuple[str, str]]:
+    """The state and name of what a NEMA controller can show: a step of each ring, on one side of the barriers."""
+    states = {step.name: step.state for step in _steps(programme)}
+    rings = [_sides(programme, ring) for ring in (0, 1)]
+    in_both = set.intersection(*({name for side in ring.values() for name in side} for ring in rings))
+    for side in rings[0]:
+        for pair in itertools.product(rings[0][side], rings[1][side]):
+            names = list(dict.fromkeys(pair))
+            if missing := set(names) - states.keys():
+                raise InputError(f"NEMA programme {programme.id} has no phase {min(missing)} for its ring.")
+            if len(names) == 1 or not in_both.issuperset(names):  # steps that fill both rings run alone
+                letters = zip(*(states[name] for name in names), strict=False)
+                yield "".join(max(both, key=ASPECT_LETTERS.index) for both in letters), "+".join(names)
+
+
+def _sides(programme: Programme, ring: int) -> dict[int, list[str]]:
+    """The steps of a ring, by the barrier that they run up to. A 0 stands for no step."""
+
+    def listed(key: str) -> list[str]:
+        return programme.parameters.get(key, "").replace(",", " ").split()
+
+    barriers = listed("barrierPhases"), listed("barrier2Phases") or listed("coordinatePhases")
+    names = [name for name in listed(f"ring{ring + 1}") if name != "0"]
+    side_of = {pair[ring]: side for side, pair in enumerate(barriers) if len(pair) == 2}
+    if len(side_of) < 2 or not side_of.keys() <= set(names):
+        raise InputError(f"NEMA programme {programme.id} needs two barrier phases in ring{ring + 1}.")
+    sides: dict[int, list[str]] = {}
+    for place, name in enumerate(names):
+        last = next(later for later in names[place:] + names if later in side_of)
+        sides.setdefault(side_of[last], []).append(name)
+    return sides
+
+
+def _ring_times(programme: Programme) -> Iterator[tuple[str, float | None]]:
+    for step in programme.steps:
+        yield "min_green_s", step.min_s or min(step.duration_s, 10)
+        yield "yellow_s", step.yellow_s
+        yield "all_red_s", step.red_s
 
 
 def _greens(state: str) -> set[int]:
     return {index for index, letter in enumerate(state) if letter in "gG"}
 
 
-def _walks(links: Sequence[Link], movements: Sequence[Movement]) -> set[int]:
-    return {link.index for link in links if movements[link.movement].turn == CROSSING}
-
-
-def _ends_walk(before: str, state: str, walks: set[int]) -> bool:
+def _ends_walk(before: str, state: str, walks: Collection[int]) -> bool:
     """Whether ``state`` is ``before`` with only some crossings turned red."""
     changed = {index for index, letter in enumerate(state) if letter != before[index]}
-    return bool(changed) and changed <= walks and not changed & _greens(state)
+    return bool(changed) and changed.issubset(walks) and not changed & _greens(state)
 
 
 def _is_clearance(before: str, state: str) -> bool:

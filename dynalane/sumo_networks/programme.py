@@ -64,7 +64,13 @@ def add_cycle(
 ) -> None:
     """Add phases, each with its green time, to a ``tlLogic``, with yellow and all-red between them."""
     for (phase, green_s), (after, _) in zip(greens, [*greens[1:], greens[0]], strict=True):
-        element(logic, "phase", duration=round(green_s), state=phase.state, name=phase.name or "green")
+        element(
+            logic,
+            "phase",
+            duration=round(max(green_s, phase.min_green_s)),
+            state=phase.state,
+            name=phase.name or "green",
+        )
         for letter, seconds in (("y", yellow_s), ("r", all_red_s)):
             if seconds and (state := _between(phase, after, letter)) != phase.state:
                 element(logic, "phase", duration=seconds, state=state)

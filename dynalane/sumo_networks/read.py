@@ -4,15 +4,16 @@ import functools
 import heapq
 import math
 import xml.etree.ElementTree as ET
-import xml.sax
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS
-from dynalane.sumo_networks.config import DAMAGED_GZIP, parse_xml
 from dynalane.sumo_networks.phases import derive_phases, programme_phases, programme_timing
+from dynalane.sumo_networks.signal_plans import OFF, Programme, read_plans
+from dynalane.sumo_networks.tools import sumo_module
 from dynalane.sumo_networks.topology import (
     CROSSING,
     DERIVED_KEY,
@@ -22,8 +23,10 @@ from dynalane.sumo_networks.topology import (
     Link,
     Movement,
     Network,
+    Phase,
     Signal,
 )
+from dynalane.sumo_networks.xml_files import open_xml
 
 APPROACH_RANGE_M = 300.0
 """Beyond a branch, an edge belongs to an approach if it ends within this distance of the stop line."""
@@ -31,74 +34,154 @@ APPROACH_RANGE_M = 300.0
 _TURN_OF = {"s": STRAIGHT, "l": LEFT, "L": LEFT, "t": LEFT, "T": RIGHT, "r": RIGHT, "R": RIGHT}
 
 
-def read_network(path: Path, additional: Sequence[Path] = ()) -> Network:
-    """Read the signals, lanes and shapes of a ``.net.xml``. Programmes in ``additional`` files replace its own."""
-    import sumolib
+def read_network(
+    path: Path,
+    additional: Sequence[Path] = (),
+    begin_s: float = 0.0,
+    end_s: float = math.inf,
+    *,
+    all_off: bool = False,
+) -> Network:
+    """Read the signals, lanes and shapes of a ``.net.xml``.
 
+    Phases and timings are those of the programmes that SUMO runs from ``begin_s`` to ``end_s``, given the
+    ``additional`` files. A signal that is off throughout, a rail signal or a level crossing is not among the signals.
+
+    Args:
+        all_off: SUMO's ``tls.all-off``.
+    """
     if not path.is_file():
         raise InputError(f"The network {path} does not exist.")
-    try:
-        net = sumolib.net.readNet(
-            str(path), withLatestPrograms=True, withInternal=True, withPedestrianConnections=True, lxml=False
-        )
-        for programmes in (item for file in additional for item in parse_xml(file).iter("tlLogic")):
-            if programmes.find("phase") is not None:
-                xml.sax.parseString(
-                    ET.tostring(programmes), sumolib.net.NetReader(net=net, withLatestPrograms=True)
-                )
-    except (xml.sax.SAXException, KeyError, ValueError, *DAMAGED_GZIP) as error:
-        raise InputError(f"{path} is not a readable SUMO network: {error}") from None
+    net, logics, left_hand = _parse(path)
+    plans = read_plans(logics, path, additional, begin_s, end_s)
+    if all_off:
+        plans = dict.fromkeys(plans, ((begin_s, OFF),))
     lanes = {lane.getID(): _lane(lane) for edge in net.getEdges() for lane in edge.getLanes()}
     controlled: dict[str, list[Any]] = {}
     for edge in net.getEdges():
         for connection in _outgoing(edge):
-            if connection.getTLSID() and edge.getFunction() != "internal":
+            if (
+                connection.getTLSID()
+                and connection.getTLLinkIndex() >= 0
+                and edge.getFunction() != "internal"
+            ):
                 controlled.setdefault(connection.getTLSID(), []).append(connection)
-    signals = [
-        _signal(net, name, found, lanes) for name, found in controlled.items() if _programme(net, name)
-    ]
+    signals = []
+    for name, connections in controlled.items():
+        if running := [programme for _, programme in plans.get(name, ()) if not programme.is_off]:
+            try:
+                signals.append(_signal(net, name, connections, lanes, running))
+            except InputError as error:
+                raise InputError(f"{path}, signal {name}: {error}") from None
     outlines = tuple(tuple(node.getShape()) for node in net.getNodes() if len(node.getShape() or ()) > 2)
-    return Network(path, tuple(signals), lanes, outlines)
+    return Network(path, tuple(signals), lanes, outlines, plans=plans, left_hand=left_hand)
+
+
+def _parse(path: Path) -> tuple[Any, list[ET.Element], bool]:
+    """The roads as sumolib has them, the ``tlLogic`` elements, and whether traffic drives on the left.
+
+    sumolib refuses programmes that SUMO accepts, so it is not shown them.
+    """
+    reader = sumo_module("sumolib").net.NetReader(withInternal=True, withPedestrianConnections=True)
+    parser = expat.ParserCreate()
+    logics: list[ET.Element] = []
+    header: dict[str, str] = {}
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        if name == "tlLogic":
+            logics.append(ET.Element(name, attributes))
+            parser.StartElementHandler = lambda *child: ET.SubElement(logics[-1], *child)
+            return
+        if name == "net":
+            header.update(attributes)
+        try:
+            reader.startElement(name, attributes)
+        except (LookupError, ValueError, AttributeError) as error:
+            stated = " ".join(f'{key}="{value}"' for key, value in attributes.items() if key != "shape")
+            cause = (
+                "names a lane that does not exist" if isinstance(error, IndexError) else f"fails on {error}"
+            )
+            raise InputError(f"{path}, line {parser.CurrentLineNumber}: <{name} {stated}> {cause}.") from None
+
+    def end(name: str) -> None:
+        if name == "tlLogic":
+            parser.StartElementHandler = start
+        reader.endElement(name)
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    with open_xml(path) as file:
+        parser.Parse(file.read(), True)
+    return reader.getNet(), logics, header.get("lefthand", "").lower() in ("true", "1")
 
 
 def _lane(lane: Any) -> Lane:
-    sizes = lane.getLength(), lane.getSpeed(), lane.getWidth()
-    return Lane(lane.getID(), lane.getEdge().getID(), lane.getIndex(), *sizes, tuple(lane.getShape()))
+    return Lane(
+        id=lane.getID(),
+        edge=lane.getEdge().getID(),
+        index=lane.getIndex(),
+        length_m=lane.getLength(),
+        speed_ms=lane.getSpeed(),
+        width_m=lane.getWidth(),
+        shape=tuple(lane.getShape()),
+        classes=_shared(frozenset(lane.getPermissions())),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(classes: frozenset[str]) -> frozenset[str]:
+    """One object for each set of classes, however many lanes have it."""
+    return classes
 
 
 def _outgoing(edge: Any) -> Iterator[Any]:
     return (connection for lane in edge.getLanes() for connection in lane.getOutgoing())
 
 
-def _programme(net: Any, name: str) -> Any:
-    """The programme that SUMO runs; rail signals and level crossings have none."""
-    return next(reversed(net.getTLS(name).getPrograms().values()), None)
-
-
-def _signal(net: Any, name: str, connections: list[Any], lanes: dict[str, Lane]) -> Signal:
+def _signal(
+    net: Any, name: str, connections: list[Any], lanes: dict[str, Lane], programmes: list[Programme]
+) -> Signal:
     connections.sort(key=lambda connection: connection.getTLLinkIndex())
-    groups: dict[tuple[Any, Any], list[Any]] = {}
-    for connection in connections:
-        groups.setdefault((connection.getFrom(), connection.getTo()), []).append(connection)
-    ordered = sorted(groups.values(), key=lambda group: _movement_order(group[0]))
-    movements = _movements(ordered)
-    movement_of = {connection: m for m, group in enumerate(ordered) for connection in group}
+    size = connections[-1].getTLLinkIndex() + 1
+    lengths = {len(step.state) for programme in programmes for step in programme.steps}
+    letters = {letter for programme in programmes for step in programme.steps for letter in step.state}
+    if min(lengths) < size or not letters <= set("rygGsuYoO"):
+        raise InputError(f"its programme needs one of the letters r, y, g, G, s, u, o or O for {size} links.")
+    derived = any(DERIVED_KEY in programme.parameters for programme in programmes)
+    walks = {connection.getTLLinkIndex() for connection in connections if _turn(connection) == CROSSING}
+    phases = () if derived else programme_phases(programmes, walks)
+    phases = tuple(Phase(phase.name, phase.state.ljust(max(lengths), "r")) for phase in phases)
+    groups = _movement_groups(connections, phases)
+    movements = _movements(groups)
+    movement_of = {connection: m for m, group in enumerate(groups) for connection in group}
     links = _links(net, connections, movement_of, lanes)
     dynamic = _dynamic_lanes(net, links, movements, lanes)
-    programme = _programme(net, name)
-    if min((len(step.state) for step in programme.getPhases()), default=0) <= links[-1].index:
-        raise InputError(
-            f"The programme of signal {name} needs a state for each of its {links[-1].index + 1} links."
-        )
-    if programme.getParam(DERIVED_KEY):
-        phases, timing = derive_phases(links, movements, dynamic), {}
-    else:
-        phases = programme_phases(programme.getPhases(), links, movements)
-        timing = programme_timing(programme.getPhases(), links, movements)
+    timing = {} if derived else programme_timing(programmes, walks)
     xs, ys = zip(*{connection.getJunction().getCoord() for connection in connections}, strict=True)
     entries = list(dict.fromkeys(c.getFrom() for c in connections if _turn(c) != CROSSING))
     centre = (sum(xs) / len(xs), sum(ys) / len(ys))
+    phases = phases or derive_phases(links, movements, dynamic)
     return Signal(name, centre, links, movements, phases, dynamic, _zone(net, entries), timing)
+
+
+def _movement_groups(connections: list[Any], phases: Sequence[Phase]) -> list[list[Any]]:
+    """The connections of each movement: those between two roads whose lanes have green in the same phases."""
+    greens: dict[tuple[Any, Any], set[int]] = {}
+    for connection in connections:
+        index = connection.getTLLinkIndex()
+        shown = {p for p, phase in enumerate(phases) if phase.state[index] in "gG"}
+        greens.setdefault((connection.getFromLane(), connection.getTo()), set()).update(shown)
+    groups: dict[tuple[Any, ...], list[Any]] = {}
+    for connection in connections:
+        shown = greens[connection.getFromLane(), connection.getTo()]
+        groups.setdefault((connection.getFrom(), connection.getTo(), frozenset(shown)), []).append(connection)
+    first_index = {key[:2]: group[0].getTLLinkIndex() for key, group in reversed(groups.items())}
+
+    def order(group: list[Any]) -> tuple[Any, ...]:
+        for_cars = any(connection.getFromLane().allows("passenger") for connection in group)
+        return _movement_order(group[0]), first_index[group[0].getFrom(), group[0].getTo()], not for_cars
+
+    return sorted(groups.values(), key=order)
 
 
 def _turn(connection: Any) -> int:
@@ -126,17 +209,21 @@ def _movement_order(connection: Any) -> tuple[int, int, str, int]:
 def _movements(groups: list[list[Any]]) -> tuple[Movement, ...]:
     firsts = [group[0] for group in groups]
     labels = [f"{SIDES[_side(c)]} {(*TURNS, 'crossing')[_turn(c)]}" for c in firsts]
+    ways = [(first.getFrom(), first.getTo()) for first in firsts]
     movements = []
     for label, first, group in zip(labels, firsts, groups, strict=True):
-        before, after = _road(first.getFrom(), upstream=True), _road(first.getTo(), upstream=False)
+        before = _road(first.getFrom(), upstream=True)
+        after = _road(first.getTo(), upstream=False)
+        shares_roads = ways.count((first.getFrom(), first.getTo())) > 1
+        source = first.getFromLane().getID() if shares_roads else before[0]
         facing = {
             abs((_bearing(other) - _bearing(first)) % 360 - 180): m
             for m, other in enumerate(firsts)
-            if _turn(other) == STRAIGHT
+            if _turn(other) == STRAIGHT and ways.index(ways[m]) == m
         }
         movements.append(
             Movement(
-                name=label if labels.count(label) == 1 else f"{label} ({before[0]} to {after[0]})",
+                name=label if labels.count(label) == 1 else f"{label} ({source} to {after[0]})",
                 side=SIDES[_side(first)],
                 turn=_turn(first),
                 lanes=len({c.getFromLane() for c in group if not c.getFromLane().getParam(DYNAMIC_KEY)}),
@@ -171,8 +258,14 @@ def _road(edge: Any, upstream: bool) -> list[str]:
 def _via(net: Any, connection: Any) -> list[Any]:
     inside = []
     while connection.getViaLaneID():
-        inside.append(net.getLane(connection.getViaLaneID()))
-        connection = inside[-1].getOutgoing()[0]
+        name = connection.getViaLaneID()
+        try:
+            inside.append(net.getLane(name))
+            connection = inside[-1].getOutgoing()[0]
+        except (LookupError, ValueError):
+            raise InputError(
+                f"a connection goes by lane {name}, which is missing or leads nowhere."
+            ) from None
     return inside
 
 
@@ -214,7 +307,7 @@ def _dynamic_lanes(
         entries = [c for c in marked.getIncomingConnections() if c.getViaLaneID()]
         if set(own) != {LEFT, STRAIGHT} or len(entries) != 1 or not all(link.via for link in own.values()):
             raise InputError(
-                f"Dynamic lane {lane.id} needs one straight and one left connection, one lane feeding it, "
+                f"dynamic lane {lane.id} needs one straight and one left connection, one lane feeding it, "
                 "and a network with internal lanes."
             )
         lefts = (link.source.index for link in links if link.movement == own[LEFT].movement)

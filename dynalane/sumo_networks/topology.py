@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from dynalane.sumo_networks.signal_plans import Plan
+from dynalane.sumo_networks.tools import Scratch
 
 Point = tuple[float, float]
 
@@ -23,7 +27,11 @@ DERIVED_KEY = "dynalane.derivePhases"
 
 @dataclass(frozen=True)
 class Lane:
-    """A lane of the SUMO network; ``index`` counts from the right, as SUMO does."""
+    """A lane of the SUMO network; ``index`` counts from the kerb, as SUMO does.
+
+    Attributes:
+        classes: The vehicle classes that may use it.
+    """
 
     id: str
     edge: str
@@ -32,6 +40,7 @@ class Lane:
     speed_ms: float
     width_m: float
     shape: tuple[Point, ...]
+    classes: frozenset[str] = field(default=frozenset({"passenger"}), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,9 @@ class Link:
 @dataclass(frozen=True)
 class Movement:
     """Traffic from one road into another, or over one crossing.
+
+    Lanes between the same two roads that have green at different times, such as a cycle lane with a signal of
+    its own, are movements of their own. They follow each other, the one for cars first.
 
     Attributes:
         side: The compass side that it comes from, to the nearest quarter.
@@ -96,10 +108,15 @@ class DynamicLane:
 
 @dataclass(frozen=True)
 class Phase:
-    """A set of greens: ``state`` has one of ``ASPECT_LETTERS`` for each link index."""
+    """A set of greens: ``state`` has one of ``ASPECT_LETTERS`` for each link index.
+
+    Attributes:
+        min_green_s: The least that it lasts, if pedestrians need more than the signal's minimum green.
+    """
 
     name: str
     state: str
+    min_green_s: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +125,7 @@ class Signal:
 
     Attributes:
         zone: The edges that count as its approaches, each with the distance from its start to the stop line.
-        timing: Seconds taken from its own programme, by the names of ``envs.settings.Timing``.
+        timing: Seconds taken from its own programme, by the names of ``envs.control.timing.Timing``.
     """
 
     id: str
@@ -133,6 +150,11 @@ class Signal:
             shown[link.movement] = max(shown[link.movement], ASPECT_LETTERS.index(phase.state[link.index]))
         return shown
 
+    def blocked_movements(self) -> list[int]:
+        """The movements that no phase lets through."""
+        shown = [self.aspects(phase) for phase in self.phases]
+        return [m for m, aspects in enumerate(zip(*shown, strict=True)) if max(aspects) < STOP]
+
     def allows(self, phase: Phase, lane: DynamicLane, mode: int) -> bool:
         """Whether ``phase`` may run with ``lane`` in ``mode``: not if it serves the movement without the lane."""
         link = lane.links[mode]
@@ -147,6 +169,8 @@ class Network:
         lanes: Every lane, internal ones included, by id.
         outlines: The shapes of the junctions.
         keep: Holds the scratch folder of a built network for as long as the network lives.
+        plans: What every signal runs in the period, by id, even one that is off and so not among ``signals``.
+        left_hand: Whether traffic drives on the left.
     """
 
     path: Path
@@ -154,3 +178,16 @@ class Network:
     lanes: dict[str, Lane]
     outlines: tuple[tuple[Point, ...], ...]
     keep: object = field(default=None, repr=False)
+    plans: dict[str, Plan] = field(default_factory=dict, repr=False)
+    left_hand: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A built network's file is in a scratch folder, which may be gone by the time a copy is used."""
+        return vars(self) | {"keep": self.path.read_bytes() if self.keep else None}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        if stored["keep"]:
+            scratch = Scratch()
+            vars(self).update(keep=scratch, path=scratch.path / self.path.name)
+            self.path.write_bytes(stored["keep"])

@@ -318,7 +318,7 @@ def test_a_damaged_or_huge_network_gets_one_message(damage, tmp_path):
     path.write_bytes(packed[:-30] if damage == "cut" else packed[:10] + b"\xff" * 50)
     if damage == "huge":
         os.truncate(path, 10**9 + 1)
-    with pytest.raises(DynalaneError, match="limit of 1,000 MB" if damage == "huge" else "not a readable"):
+    with pytest.raises(DynalaneError, match="limit of 1,000 MB" if damage == "huge" else "not readable XML"):
         load_scenario(path)
 
 

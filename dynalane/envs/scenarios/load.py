@@ -8,10 +8,11 @@ from dynalane.envs.scenarios import grid
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.file import read_scenario
 from dynalane.envs.scenarios.junction import JunctionScenario
-from dynalane.envs.scenarios.options import Options
-from dynalane.envs.scenarios.user_network import NetworkScenario
+from dynalane.envs.scenarios.overrides import Options
+from dynalane.envs.scenarios.user_network import CountedJunction, NetworkScenario
 from dynalane.errors import InputError
 from dynalane.flows.synthetic import PATTERNS
+from dynalane.sumo_networks.config import CONFIG_ENDINGS
 
 ScenarioLike = str | os.PathLike[str] | Scenario
 
@@ -28,8 +29,8 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
     if match := grid.NAME.fullmatch(name.lower()):
         return grid.GridScenario(match, options)
     path = Path(name)
-    if name.lower().endswith((".sumocfg", ".xml", ".xml.gz")):
-        return NetworkScenario(path, options)
+    if name.lower().endswith((*CONFIG_ENDINGS, ".xml", ".xml.gz")):
+        return _on_network(path, options, name)
     if path.suffix.lower() != ".toml":
         raise InputError(
             f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, a .toml or a .sumocfg file."
@@ -41,3 +42,31 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
     if not pattern and options.counts is None:
         raise InputError(f"{path} has no demand: give it a pattern, counts or periods, or pass counts.")
     return JunctionScenario(name, pattern or PATTERNS["day"], options)
+
+
+def _on_network(path: Path, options: Options, name: str) -> Scenario:
+    return (NetworkScenario if options.counts is None else CountedJunction)(path, options, name)
+
+
+def require_vehicles(scenario: Scenario) -> None:
+    """Stop if no vehicle is due in the scenario's period: every measure would be 0, and look like a success."""
+    if not isinstance(scenario, NetworkScenario):
+        episode = scenario.episode(0)
+        expected = (episode.expected_flows(signal).per_hour.any() for signal in episode.network.signals)
+        if not any(expected) and len(scenario.days) <= 1 and not scenario.options.window_s:
+            raise InputError(
+                f"{scenario.name} has no vehicles in the period. Check `start`, `end` and `scale`."
+            )
+    elif not scenario.has_vehicles():
+        departures_s = [
+            time_s for found in scenario.inputs.contents.values() for time_s in found.departures_s
+        ]
+        hint = (
+            f" Its vehicles set out from {min(departures_s):g} s to {max(departures_s):g} s."
+            if departures_s
+            else ""
+        )
+        raise InputError(
+            f"{scenario.name} has no vehicles from {scenario.begin_s:g} s to "
+            f"{scenario.begin_s + scenario.duration_s:g} s.{hint} Check its begin and end, `start`, `end` and `scale`."
+        )

@@ -3,27 +3,28 @@
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dynalane.envs.episode import Episode, Flows
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.scenarios.options import MAX_DURATION_S, Options, as_settings
+from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options, as_settings
 from dynalane.envs.scenarios.traffic import counted_traffic
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements, write_flows
-from dynalane.sumo_networks.config import SumoFiles, journeys, plain_path
-from dynalane.sumo_networks.read import read_network
-from dynalane.sumo_networks.tools import Scratch, run_tool
-from dynalane.sumo_networks.topology import Network, Signal
+from dynalane.sumo_networks.config import SumoFiles
+from dynalane.sumo_networks.inputs import SumoInputs
+from dynalane.sumo_networks.journeys import Journey, load_journeys, natural_end_s
+from dynalane.sumo_networks.topology import CROSSING, Network, Signal
 
 _SLOT_S = 900
-_DRAIN_S = 600  # with no end stated, an episode runs this long past the last departure
 
 Journeys = Iterable[tuple[float, Sequence[str]]]
 """Each vehicle's departure time and edges."""
@@ -31,7 +32,7 @@ Journeys = Iterable[tuple[float, Sequence[str]]]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RoutedEpisode(Episode):
-    """An episode whose vehicles have routes through a network, which only SUMO runs."""
+    """An episode whose vehicles have routes through a network."""
 
     inputs: Callable[[Path], list[str]]
     flows: Callable[[Signal], Flows]
@@ -45,189 +46,222 @@ class RoutedEpisode(Episode):
 
 
 def routed_flows(
-    network: Network, vehicles: Journeys, begin_s: float, duration_s: int, scale: float = 1.0
+    network: Network,
+    vehicles: Journeys,
+    begin_s: float,
+    duration_s: int,
+    classes: Iterable[str] | None = None,
 ) -> dict[Signal, Flows]:
-    """The vehicles per hour on every movement, by the quarter hour in which they set out."""
+    """The vehicles per hour on every movement, by the quarter hour in which they set out.
+
+    Args:
+        classes: The class of each vehicle, if they are not all cars.
+    """
     edges_s = np.append(np.arange(0, duration_s, _SLOT_S), duration_s)
-    counts = {signal: np.zeros((len(edges_s) - 1, len(signal.movements))) for signal in network.signals}
-    columns = {
-        m.route[m.stop : m.stop + 2]: counts[s][:, n]
-        for s in network.signals
-        for n, m in enumerate(s.movements)
-    }
-    for depart_s, edges in vehicles:
+    signal_of = {m.route[m.stop : m.stop + 2]: s for s in network.signals for m in s.movements}
+    passages: Counter[tuple[tuple[str, ...], str, int]] = Counter()
+    for (depart_s, edges), vehicle_class in zip(
+        vehicles, classes or itertools.repeat("passenger"), strict=False
+    ):
         if 0 <= depart_s - begin_s < duration_s:
-            for pair in columns.keys() & itertools.pairwise(edges):
-                columns[pair][int(depart_s - begin_s) // _SLOT_S] += 1
+            slot = int(depart_s - begin_s) // _SLOT_S
+            passages.update(
+                (way, vehicle_class, slot) for way in itertools.pairwise(edges) if way in signal_of
+            )
+    counts = {signal: np.zeros((len(edges_s) - 1, len(signal.movements))) for signal in network.signals}
+    shares = functools.cache(_movement_shares)
+    for (way, vehicle_class, slot), number in passages.items():
+        counts[signal_of[way]][slot] += number * shares(signal_of[way], way, vehicle_class)
     return {
-        signal: Flows(edges_s, scale * 3600 * table / np.diff(edges_s)[:, None])
-        for signal, table in counts.items()
+        signal: Flows(edges_s, 3600 * table / np.diff(edges_s)[:, None]) for signal, table in counts.items()
     }
 
 
-class NetworkScenario(Scenario):
-    """A ``.sumocfg``, or a network and route files. Everything is read from them, and nothing is changed."""
+def _movement_shares(signal: Signal, way: tuple[str, ...], vehicle_class: str) -> NDArray[np.float64]:
+    """How the vehicles of a class that go from one road to another divide among the movements: by their lanes."""
+    links = [link for link in signal.links if (link.source.edge, link.target.edge) == way]
+    links = [link for link in links if vehicle_class in link.source.classes] or links
+    links = [link for link in links if "passenger" not in link.source.classes] or links  # a lane of their own
+    return np.bincount([link.movement for link in links], minlength=len(signal.movements)) / len(links)
+
+
+class UserNetwork(Scenario):
+    """What the scenarios on a user's network share. Everything is read from their files, and none is changed.
+
+    Args:
+        path: A ``.sumocfg`` or a network.
+        name: The scenario file that names it, if one does.
+        with_traffic: Whether to keep the vehicles and people of its own files.
+
+    Attributes:
+        network: With the programmes of the period; a subclass sets it by calling :meth:`read_network`.
+    """
 
     sumo_only = "a user's own network"
+    network: Network
 
-    def __init__(self, path: Path, options: Options) -> None:
-        super().__init__(str(path), options)
+    def __init__(self, path: Path, options: Options, name: str | None = None, *, with_traffic: bool) -> None:
+        super().__init__(name or str(path), options)
         options.refuse("lanes", because="the network has its own; see `dynalane network add-dynamic-lanes`")
         self.files = SumoFiles.read(path, [Path(route) for route in options.routes or ()])
-        self.network = read_network(self.files.net, self.files.additional)
-        if not self.network.signals:
-            raise InputError(f"{self.files.net} has no traffic lights, so there is nothing to control.")
-        if (step_s := self.files.time_s("step-length")) and not math.isclose(
-            1 / step_s, max(round(1 / step_s), 1)
-        ):
+        step_s = self.files.time_s("step-length") or 1
+        if not math.isclose(1 / step_s, max(round(1 / step_s), 1)):
             raise InputError(
                 f"{path}: a second must be a whole number of steps, but step-length is {step_s:g}."
             )
-        self.traffic = None
-        if options.counts is None:
-            options.refuse(
-                "site", "day", "days", "drivers", "at_signal", because="the network's own routes are used"
+        if self.files.is_on("mesosim"):
+            raise InputError(
+                f"{path} sets mesosim, but control needs SUMO's lanes and vehicles. Take it out."
             )
-            if not self.files.routes and not self.files.additional:
-                raise InputError(f"{path} comes with no routes. Give route files (--routes) or counts.")
-            self._set_period()
-        else:
-            self.traffic = counted_traffic(options)
-            self.site, self.days, self.passed_over = (
-                self.traffic.site,
-                self.traffic.days,
-                self.traffic.passed_over,
+        self.inputs = SumoInputs(self.files, with_traffic=with_traffic)
+
+    def read_network(self, begin_s: float, end_s: float) -> None:
+        """Set ``network``, with the phases and timings that its signals run from ``begin_s`` to ``end_s``."""
+        self.network = self.inputs.network(begin_s, end_s)
+        if not self.network.signals:
+            state = f" that are on from {begin_s:g} s to {end_s:g} s" if self.network.plans else ""
+            raise InputError(
+                f"{self.files.net} has no traffic lights{state}, so there is nothing to control."
             )
-            self.signal = self.signal_named(options.at_signal)
-            for demand in self.traffic.samples:
-                stream_movements(self.signal, demand)
 
     def networks(self) -> Sequence[Network]:
         return [self.network]
 
     def files_read(self) -> list[Path]:
-        return [*super().files_read(), *self.files.inputs]
+        return [*super().files_read(), *self.inputs.files_read]
 
-    def signal_named(self, name: str | None) -> Signal:
-        """The signal that counts were taken at."""
-        signals = {signal.id: signal for signal in self.network.signals}
-        if name not in signals and (name or len(signals) > 1):
-            raise InputError(
-                f"Say which signal the counts are from (--at-signal): one of {', '.join(signals)}."
-            )
-        return signals[name] if name else self.network.signals[0]
+    def sumo_inputs(self, folder: Path, routes: Sequence[Path], begin_s: float, end_s: float) -> list[str]:
+        """The options that make SUMO run a period, with more ``routes``, and write none of the user's outputs."""
+        end_s = max(end_s, self.inputs.horizon_s(begin_s))  # a flow with no end of its own runs to this
+        return [*self.inputs.arguments(folder, routes), "--begin", str(begin_s), "--end", str(end_s)]
 
-    def episode(self, seed: int) -> RoutedEpisode:
-        if self.traffic:
-            demand, _ = self.traffic(np.random.default_rng(seed))
-            duration_s = int(self.options.duration_s or demand.duration_s)
-            inputs, flows = (
-                functools.partial(self._counted_inputs, demand, seed),
-                functools.partial(self._counted_flows, demand),
-            )
-        else:
-            duration_s = min(self.duration_s, self.options.window_s or self.duration_s)
-            offset_s = int(np.random.default_rng(seed).integers(self.duration_s - duration_s + 1))
-            inputs, flows = (
-                functools.partial(self._own_inputs, self.begin_s + offset_s, duration_s),
-                functools.partial(self._own_flows, offset_s),
-            )
-        return RoutedEpisode(
-            **self._basics(self.network, seed, duration_s),
-            inputs=inputs,
-            flows=flows,
-            configured=self.files.options,
+    def refuse_blocked(self, flows: Callable[[Signal], Flows]) -> None:
+        """Stop if vehicles are expected on a movement that no phase lets through."""
+        for signal in self.network.signals:
+            for m in signal.blocked_movements():
+                movement = signal.movements[m]
+                if movement.turn != CROSSING and flows(signal).per_hour[:, m].any():
+                    source, target = movement.route[movement.stop : movement.stop + 2]
+                    raise InputError(
+                        f"{self.name}: vehicles go from {source} to {target} ({movement.name}), but the programme "
+                        f"of signal {signal.id} never gives them green, so they would wait for good."
+                    )
+
+
+class NetworkScenario(UserNetwork):
+    """A ``.sumocfg``, or a network and route files, with its own vehicles.
+
+    Attributes:
+        begin_s: The start of the period, on SUMO's clock.
+        duration_s: Its length.
+    """
+
+    def __init__(self, path: Path, options: Options, name: str | None = None) -> None:
+        super().__init__(path, options, name, with_traffic=True)
+        options.refuse(
+            "site", "day", "days", "drivers", "at_signal", because="the network's own routes are used"
         )
-
-    def _set_period(self) -> None:
-        start_s, end_s = self.options.period_s()
-        self.begin_s = (self.files.time_s("begin") or 0) if start_s is None else start_s
-        last_s = (
-            self.begin_s + self.options.duration_s
-            if self.options.duration_s
-            else end_s or self.files.time_s("end")
-        )
-        last_s = last_s or max((depart_s for depart_s, _ in self._journeys), default=self.begin_s) + _DRAIN_S
+        if not self.files.routes and not self.files.additional:
+            raise InputError(f"{path} comes with no routes. Give `routes` or `counts`.")
+        start_s, end_s = options.period_s()
+        self.begin_s = self.files.begin_s if start_s is None else start_s
+        self._stated_end_s = end_s or self.files.time_s("end")
+        if options.duration_s:
+            self._stated_end_s = self.begin_s + options.duration_s
+        last_s = self._stated_end_s or natural_end_s(self.journeys, self.begin_s)
         self.duration_s = math.ceil(last_s - self.begin_s)
         if not 0 < self.duration_s <= MAX_DURATION_S:
             raise InputError(
                 f"{self.name} would run from {self.begin_s:g} s to {last_s:g} s; an episode lasts 1 s to 7 days."
             )
+        self.read_network(self.begin_s, last_s)
+        self.refuse_blocked(functools.partial(self._expected_flows, 0))
+
+    def episode(self, seed: int) -> RoutedEpisode:
+        duration_s = min(self.duration_s, self.options.window_s or self.duration_s)
+        offset_s = int(np.random.default_rng(seed).integers(self.duration_s - duration_s + 1))
+        return RoutedEpisode(
+            **self._basics(self.network, seed, duration_s),
+            inputs=functools.partial(self._episode_inputs, self.begin_s + offset_s, duration_s),
+            flows=functools.partial(self._expected_flows, offset_s),
+            configured=self.files.options,
+        )
 
     @functools.cached_property
-    def _journeys(self) -> list[tuple[float, list[str]]]:
-        scratch = Scratch()
-        quiet = [
-            "--ignore-errors",
-            "--no-warnings",
-            "--no-step-log",
-            "--alternatives-output",
-            "NUL",
-            "--unsorted-input",
-        ]
-        end = ["--end", self.files.options["end"]] if self.files.time_s("end") else []
-        run_tool(
-            "duarouter",
-            *self.files.arguments(scratch.path),
-            *quiet,
-            *end,
-            "--output-file",
-            "routes.xml",
-            cwd=scratch.path,
+    def journeys(self) -> list[Journey]:
+        """The vehicles of the period, as SUMO makes and routes them on empty roads."""
+        found = load_journeys(self.inputs, self.begin_s, self._stated_end_s, self.options.scale)
+        return [journey for journey in found if journey.depart_s < (self._stated_end_s or math.inf)]
+
+    def has_vehicles(self) -> bool:
+        """Whether any vehicle is due in the period. SUMO is asked only if the files do not plainly say so."""
+        contents = self.inputs.contents.values()
+        scale = (
+            float(self.files.options.get("scale", 1)) if self.options.scale is None else self.options.scale
         )
-        return list(journeys(scratch.path / "routes.xml"))
+        if scale >= 1 and not any(found.scaled for found in contents):
+            departures_s = (depart_s for found in contents for depart_s in found.departures_s)
+            if any(0 <= depart_s - self.begin_s < self.duration_s for depart_s in departures_s):
+                return True
+        return bool(self.journeys)
 
     @functools.cached_property
     def _flows(self) -> dict[Signal, Flows]:
-        scale = (
-            self.options.scale
-            if self.options.scale is not None
-            else float(self.files.options.get("scale", 1))
-        )
-        return routed_flows(self.network, self._journeys, self.begin_s, self.duration_s, scale)
+        vehicles = ((journey.depart_s, journey.edges) for journey in self.journeys)
+        classes = (journey.vehicle_class for journey in self.journeys)
+        return routed_flows(self.network, vehicles, self.begin_s, self.duration_s, classes)
 
-    def _own_flows(self, offset_s: int, signal: Signal) -> Flows:
+    def _expected_flows(self, offset_s: int, signal: Signal) -> Flows:
         return self._flows[signal]._replace(edges_s=self._flows[signal].edges_s - offset_s)
 
-    def _inputs(self, folder: Path, routes: Sequence[Path] | None, begin_s: float, end_s: float) -> list[str]:
-        config = ["--configuration-file", plain_path(self.files.config, folder)] if self.files.config else []
-        end_s = max(end_s, self.files.time_s("end") or 86400)  # a flow with no end of its own runs to this
-        return [
-            *config,
-            *self.files.arguments(folder, routes),
-            "--begin",
-            str(begin_s),
-            "--end",
-            str(end_s),
-            "--random",
-            "false",
-        ]
-
-    def _own_inputs(self, begin_s: float, duration_s: int, folder: Path) -> list[str]:
+    def _episode_inputs(self, begin_s: float, duration_s: int, folder: Path) -> list[str]:
         scale = [] if self.options.scale is None else ["--scale", str(self.options.scale)]
-        return self._inputs(folder, None, begin_s, begin_s + duration_s) + scale
+        return self.sumo_inputs(folder, (), begin_s, begin_s + duration_s) + scale
+
+
+class CountedJunction(UserNetwork):
+    """A user's network whose vehicles are replaced by those counted at one of its signals."""
+
+    def __init__(self, path: Path, options: Options, name: str | None = None) -> None:
+        super().__init__(path, options, name, with_traffic=False)
+        self.traffic = counted_traffic(options)
+        self.site = self.traffic.site
+        self.days = self.traffic.days
+        self.passed_over = self.traffic.passed_over
+        samples = self.traffic.samples
+        self.read_network(min(d.clock_s for d in samples), max(d.clock_s + d.duration_s for d in samples))
+        signals = {signal.id: signal for signal in self.network.signals}
+        if options.at_signal not in signals and (options.at_signal or len(signals) > 1):
+            raise InputError(
+                f"Say which signal the counts are from (`at_signal`): one of {', '.join(signals)}."
+            )
+        self.signal = signals[options.at_signal] if options.at_signal else self.network.signals[0]
+        for demand in samples:
+            stream_movements(self.signal, demand)
+            self.refuse_blocked(functools.partial(self._counted_flows, demand))
+
+    def episode(self, seed: int) -> RoutedEpisode:
+        demand, _ = self.traffic(np.random.default_rng(seed))
+        return RoutedEpisode(
+            **self._basics(self.network, seed, int(self.options.duration_s or demand.duration_s)),
+            inputs=functools.partial(self._counted_inputs, demand, seed),
+            flows=functools.partial(self._counted_flows, demand),
+            configured=self.files.options,
+        )
 
     def _counted_inputs(self, demand: Demand, seed: int, folder: Path) -> list[str]:
+        routes = folder / "flows.rou.xml"
         write_flows(
-            folder / "flows.rou.xml",
-            self.signal,
-            demand,
-            seed,
-            as_settings(self.options.drivers, Drivers),
-            demand.clock_s,
+            routes, self.signal, demand, seed, as_settings(self.options.drivers, Drivers), demand.clock_s
         )
         return [
-            *self._inputs(
-                folder, [folder / "flows.rou.xml"], demand.clock_s, demand.clock_s + MAX_DURATION_S
-            ),
+            *self.sumo_inputs(folder, [routes], demand.clock_s, demand.clock_s + MAX_DURATION_S),
             "--scale",
             "1",
         ]
 
     def _counted_flows(self, demand: Demand, signal: Signal) -> Flows:
         flows = Flows.of(self.signal, demand)
-        return (
-            flows
-            if signal is self.signal
-            else Flows(flows.edges_s, np.zeros((len(demand.counts), len(signal.movements))))
-        )
+        if signal is self.signal:
+            return flows
+        return Flows(flows.edges_s, np.zeros((len(demand.counts), len(signal.movements))))

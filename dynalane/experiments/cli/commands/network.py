@@ -28,17 +28,27 @@ def command() -> None:
 def show(scenario: str) -> None:
     """List the signals of a .sumocfg or .net.xml, with the movements and phases read from it."""
     from dynalane.sumo_networks.config import SumoFiles
-    from dynalane.sumo_networks.read import read_network
+    from dynalane.sumo_networks.inputs import SumoInputs
 
-    files = SumoFiles.read(Path(scenario))
-    for signal in read_network(files.net, files.additional).signals:
+    inputs = SumoInputs(SumoFiles.read(Path(scenario)))
+    begin_s = inputs.files.begin_s
+    network = inputs.network(begin_s, inputs.horizon_s(begin_s))
+    for name in sorted(network.plans.keys() - {signal.id for signal in network.signals}):
+        click.echo(f"{name}: off in this period, so not controlled")
+    for signal in network.signals:
         click.echo(
             f"{signal.id}: {len(signal.stop_lanes)} lanes, {len(signal.dynamic_lanes)} of them dynamic"
         )
+        blocked = signal.blocked_movements()
         for m, movement in enumerate(signal.movements):
-            click.echo(f"  movement {m}: {movement.name}, from {movement.route[movement.stop]}")
+            remark = ", never green" if m in blocked else ""
+            click.echo(f"  movement {m}: {movement.name}, from {movement.route[movement.stop]}{remark}")
         for p, phase in enumerate(signal.phases):
-            click.echo(f"  phase {p}: {phase.state}")
+            click.echo(
+                f"  phase {p}: {phase.state}" + ("" if phase.name == f"phase {p}" else f" ({phase.name})")
+            )
+        if signal.timing:
+            click.echo("  timing: " + ", ".join(f"{name}={value}" for name, value in signal.timing.items()))
 
 
 @command.command("add-dynamic-lanes")
@@ -63,10 +73,11 @@ def add_dynamic_lanes(
 ) -> None:
     """Copy SCENARIO, a .sumocfg or .net.xml, with the leftmost straight lane of its approaches made dynamic."""
     from dynalane.flows.flow_file import write_config
-    from dynalane.sumo_networks.config import SumoFiles, parse_xml
+    from dynalane.sumo_networks.config import SumoFiles
     from dynalane.sumo_networks.dynamic_lanes import convert, plan_conversions, reroute
     from dynalane.sumo_networks.read import read_network
     from dynalane.sumo_networks.tools import Scratch, write_xml
+    from dynalane.sumo_networks.xml_files import parse_xml
 
     files = SumoFiles.read(scenario, routes)
     lists = {"net-file": (files.net,), "route-files": files.routes, "additional-files": files.additional}
