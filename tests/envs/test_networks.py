@@ -295,7 +295,7 @@ def test_cityflow_files_import_with_their_lanes_phases_and_trips(dynalane_cli, t
         ("n.net.xml", "plain.net.xml", "no traffic lights"),
         ("n.net.xml", "n.rou.xml", "no traffic lights"),
         ("<begin", '<colour value="1"/><begin', "SUMO stopped.*colour"),
-        ("</configuration>", "", "not readable XML"),
+        ("</configuration>", "", "n.sumocfg: .*input ended"),
     ],
 )
 def test_a_broken_scenario_gets_one_message(old, new, cause, tmp_path):
