@@ -61,7 +61,7 @@ def write_spreadsheet(table: pd.DataFrame, path: Path) -> None:
     """Write any table as CSV, all of it or none, with no text that a spreadsheet would run as a formula."""
     safe = table.map(lambda value: escape_cell(value) if isinstance(value, str) else value)
     with atomic(path) as scratch:
-        safe.to_csv(scratch, index=False, float_format="%.6g")
+        safe.to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
 
 
 def csv_chunks(table: pd.DataFrame) -> Iterator[str]:
