@@ -2,6 +2,7 @@
 
 import abc
 import datetime as dt
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from dynalane.envs.control.timing import Timing
 from dynalane.envs.episode import Episode
 from dynalane.envs.scenarios.overrides import Options, as_settings
+from dynalane.flows.importers import ReadOptions
 from dynalane.sumo_networks.topology import Network
 
 
@@ -29,8 +31,17 @@ class Scenario(abc.ABC):
     sumo_only = ""
 
     def __init__(self, name: str, options: Options) -> None:
-        self.name, self.options = name, options
+        if options.counts is None:
+            options.refuse("match", because="there are no `counts`")
+        if not isinstance(options.counts, str | os.PathLike) and options.reading != ReadOptions():
+            options.refuse("reading", because="`counts` names no file to read")
+        self.name = name
+        self.options = options
         self.timing = as_settings(options.timing, Timing)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Scenario":
+        """A scenario never changes, so copies of an environment share it."""
+        return self
 
     @abc.abstractmethod
     def networks(self) -> Sequence[Network]:

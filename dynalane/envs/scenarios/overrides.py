@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime as dt
+import numbers
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from dynalane.sumo_networks.junction import Junction
 
 MAX_DURATION_S = 7 * 86400
 MAX_SCALE = 10
+_NUMBERS = {"window_s": int, "duration_s": int, "scale": float, "saturation_loss": float}
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -42,7 +44,9 @@ class Options:
         timing: ``Timing``, or some of its fields.
         reading: How to read an ambiguous count file.
         routes: The route files that go with a user's ``.net.xml``.
-        at_signal: On a user's network, the signal that ``counts`` were taken at.
+        at_signal: On a user's network, the signal of each site of ``counts``, as ``{site: signal}`` or
+            ``"SITE=SIGNAL"``; a site that has a signal's id needs none.
+        match: Corrections to the roads that counts are matched to, as ``{"8:S": edge}``.
     """
 
     lanes: str | Mapping[str, str] | Junction | None = None
@@ -60,11 +64,21 @@ class Options:
     timing: Timing | Mapping[str, int] | None = None
     reading: ReadOptions | None = None
     routes: Sequence[str | os.PathLike[str]] | None = None
-    at_signal: str | None = None
+    at_signal: str | Sequence[str] | Mapping[str, str] | None = None
+    match: str | Sequence[str] | Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.routes, str | os.PathLike):
             object.__setattr__(self, "routes", [self.routes])
+        for name, kind in _NUMBERS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, as_number(value, kind, name))
+        if self.days is not None and (isinstance(self.days, str | dt.date) or len(self.days) != 2):
+            raise InputError(f"`days` is a first and a last day, not {self.days!r}.")
+        if self.day is not None:
+            as_date(self.day)
+        if self.reading is not None and not isinstance(self.reading, ReadOptions):
+            raise InputError(f"`reading` is a dynalane.flows.importers.ReadOptions, not {self.reading!r}.")
         require(self, scale=(0, MAX_SCALE), saturation_loss=(0, 0.5))
         require(self, duration_s=(1, MAX_DURATION_S), window_s=(60, MAX_DURATION_S))
 
@@ -94,7 +108,7 @@ class Options:
         """Stop if any of ``names`` is set, instead of ignoring it."""
         for name in names:
             if getattr(self, name) is not None:
-                raise InputError(f"{name} does not apply: {because}.")
+                raise InputError(f"`{name}` does not apply: {because}.")
 
     def described(self) -> dict[str, Any]:
         """The options that are set, as JSON values."""
@@ -109,9 +123,12 @@ class Options:
 
     def period_s(self) -> tuple[int | None, int | None]:
         """``start`` and ``end`` in seconds after midnight."""
-        start_s, end_s = _seconds(self.start), _seconds(self.end)
-        if start_s is not None and end_s is not None and start_s >= end_s:
-            raise InputError(f"The period must end after it starts, not run from {self.start} to {self.end}.")
+        start_s = _seconds(self.start, "start")
+        end_s = _seconds(self.end, "end")
+        if end_s is not None and (start_s or 0) >= end_s:
+            raise InputError(
+                f"The period must end after it starts, not run from {self.start or '00:00'} to {self.end}."
+            )
         return start_s, end_s
 
 
@@ -119,24 +136,33 @@ def as_settings(value: Any, kind: type[S]) -> S:
     """``value`` as a ``kind``: itself, the defaults for ``None``, or a mapping of some fields."""
     if value is None or isinstance(value, kind):
         return value or kind()
+    if not isinstance(value, Mapping):
+        raise InputError(f"{kind.__name__} is given as a dict of some of its fields, not as {value!r}.")
     try:
         return msgspec.convert(msgspec.to_builtins(dict(value), enc_hook=lambda number: number.item()), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"{kind.__name__}: {error}") from None
 
 
+def as_number(value: Any, kind: type, name: str) -> Any:
+    """The argument ``name`` as a plain ``int`` or ``float``, if that changes nothing but its type."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or (kind is int and value % 1 != 0):
+        raise InputError(f"`{name}` is a {'whole ' * (kind is int)}number, not {value!r}.")
+    return kind(value)
+
+
 def as_date(value: str | dt.date) -> dt.date:
     """A day given as a date or as ``YYYY-MM-DD``."""
     try:
-        return dt.date.fromisoformat(str(value).strip()[:10])
+        return dt.datetime.fromisoformat(str(value).strip()).date()
     except ValueError:
         raise InputError(f"{value!r} is not a day such as 2015-09-15.") from None
 
 
-def _seconds(clock: str | None) -> int | None:
+def _seconds(clock: str | None, name: str) -> int | None:
     if clock is None:
         return None
     match = re.fullmatch(r"(\d{1,2}):([0-5]\d)(:00)?", str(clock).strip())
     if not match or (seconds := int(match[1]) * 3600 + int(match[2]) * 60) > 86400:
-        raise InputError(f"{clock!r} is not a time of day from 00:00 to 24:00.")
+        raise InputError(f"`{name}`: {clock!r} is not a time of day from 00:00 to 24:00.")
     return seconds

@@ -1,13 +1,16 @@
 """Where a scenario's demand comes from, cut and scaled as the options say."""
 
 import datetime as dt
+import functools
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options, as_date
 from dynalane.errors import InputError
@@ -42,11 +45,11 @@ class Traffic:
     def __call__(self, random: np.random.Generator) -> tuple[Demand, Demand]:
         """An episode's demand, and the demand expected."""
         demand, expected = self.draw(random)
-        length_s, scale = self.options.window_s, self.options.scale
+        length_s = self.options.window_s
         if length_s and length_s < demand.duration_s:
-            start_s = _busy_start(demand, length_s, random)
+            start_s = busy_start(demand.edges_s, demand.counts.sum((1, 2, 3)), length_s, random)
             demand, expected = (part.window(start_s, start_s + length_s) for part in (demand, expected))
-        if scale is not None:
+        if (scale := self.options.scale) is not None:
             demand, expected = demand.scaled(scale), expected.scaled(scale)
         if demand.total > MAX_VEHICLES or demand.duration_s > MAX_DURATION_S:
             raise InputError(
@@ -56,11 +59,18 @@ class Traffic:
         return demand, expected
 
 
-def _busy_start(demand: Demand, length_s: int, random: np.random.Generator) -> int:
-    """A start, to the minute, whose window is centred on a moment drawn in proportion to the traffic."""
-    so_far = demand.vehicles_by(demand.edges_s) + demand.edges_s * 1e-9
-    centre_s = np.interp(random.uniform(0, so_far[-1]), so_far, demand.edges_s)
-    return int(np.clip(centre_s - length_s / 2, 0, demand.duration_s - length_s)) // 60 * 60
+def busy_start(
+    edges_s: NDArray[Any], vehicles: NDArray[Any], length_s: int, random: np.random.Generator
+) -> int:
+    """A start, to the minute, whose window is centred on a time drawn in proportion to the traffic.
+
+    Args:
+        edges_s: ``[intervals + 1]`` boundaries, from 0.
+        vehicles: ``[intervals]`` the number in each.
+    """
+    so_far = np.append(0, np.cumsum(vehicles)) + edges_s * 1e-9
+    centre_s = np.interp(random.uniform(0, so_far[-1]), so_far, edges_s)
+    return int(np.clip(centre_s - length_s / 2, 0, edges_s[-1] - length_s)) // 60 * 60
 
 
 def synthetic_traffic(draw: Draw, options: Options) -> Traffic:
@@ -69,18 +79,25 @@ def synthetic_traffic(draw: Draw, options: Options) -> Traffic:
     start_s, end_s = options.period_s()
     if start_s is None and end_s is None:
         return Traffic(draw, options)
+    return Traffic(functools.partial(_draw_period, draw, start_s or 0, end_s), options)
 
-    def cut(random: np.random.Generator) -> tuple[Demand, Demand]:
-        demand, expected = draw(random)
-        first, last = start_s or 0, demand.duration_s if end_s is None else end_s
-        if not first < last <= demand.duration_s:
-            hours, minutes = divmod(demand.duration_s // 60, 60)
-            raise InputError(
-                f"The period must lie within the scenario's demand, 00:00 to {hours:02}:{minutes:02}."
-            )
-        return demand.window(first, last), expected.window(first, last)
 
-    return Traffic(cut, options)
+def _draw_period(
+    draw: Draw, start_s: int, end_s: int | None, random: np.random.Generator
+) -> tuple[Demand, Demand]:
+    demand, expected = draw(random)
+    end_s = end_s or demand.duration_s
+    if not start_s < end_s <= demand.duration_s:
+        hours, minutes = divmod(demand.duration_s // 60, 60)
+        raise InputError(
+            f"The period must lie within the scenario's demand, 00:00 to {hours:02}:{minutes:02}."
+        )
+    return demand.window(start_s, end_s), expected.window(start_s, end_s)
+
+
+def _draw_one_of(demands: Sequence[Demand], random: np.random.Generator) -> tuple[Demand, Demand]:
+    demand = demands[random.integers(len(demands))]
+    return demand, demand
 
 
 def counted_traffic(options: Options) -> Traffic:
@@ -103,7 +120,7 @@ def _table_traffic(table: "pd.DataFrame", options: Options) -> Traffic:
     table = select_site(table, options.site)
     passed_over: dict[dt.date, str] = {}
     if options.days:
-        options.refuse("day", because="days is set too")
+        options.refuse("day", because="`days` is set too")
         first, last = map(as_date, options.days)
         by_day, passed_over = day_demands(table, first, last, *options.period_s())
         if not by_day:
@@ -115,11 +132,7 @@ def _table_traffic(table: "pd.DataFrame", options: Options) -> Traffic:
         demands = [period_demand(table, day, *options.period_s(), sample=n) for n in samples or [None]]
         by_day = {day or table["time"].min().date(): demands}
     choices = [demand for demands in by_day.values() for demand in demands]
-
-    def draw(random: np.random.Generator) -> tuple[Demand, Demand]:
-        demand = choices[random.integers(len(choices))]
-        return demand, demand
-
+    draw = functools.partial(_draw_one_of, choices)
     return Traffic(
         draw, options, arms_in(table), choices, str(table["site"].iloc[0]), list(by_day), passed_over
     )
