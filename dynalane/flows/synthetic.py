@@ -1,5 +1,6 @@
 """The synthetic demand of the built-in scenarios. Rates are vehicles per hour per approach."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,12 +30,17 @@ class Pattern:
 
 def known(demand: Demand) -> Draw:
     """A demand that is the same for every seed, and so just as expected."""
-    return lambda _: (demand, demand)
+    return functools.partial(_as_expected, demand)
+
+
+def _as_expected(demand: Demand, random: np.random.Generator) -> tuple[Demand, Demand]:
+    return demand, demand
 
 
 def tidal(major: float, minor: float) -> Demand:
     """Two hours: N and S start with ``major`` turning left, E and W going straight, and then they swap."""
-    turning, through = (major, minor, RIGHT_TURNS), (minor, major, RIGHT_TURNS)
+    turning = (major, minor, RIGHT_TURNS)
+    through = (minor, major, RIGHT_TURNS)
     return Demand.from_rates([0, HOUR_S, 2 * HOUR_S], [[turning, through] * 2, [through, turning] * 2])
 
 
@@ -50,7 +56,8 @@ def balanced() -> Demand:
 def surge(random: np.random.Generator) -> tuple[Demand, Demand]:
     """``balanced``, but for 30 to 60 minutes 650 more vehicles an hour turn left from one approach."""
     rates = _balanced_rates()
-    start, slots = random.integers(2, 11), random.integers(6, 13)
+    start = random.integers(2, 11)
+    slots = random.integers(6, 13)
     rates[start : start + slots, random.integers(4), LEFT] += 650
     return Demand.from_rates(_SLOT_EDGES_S, rates), balanced()
 
@@ -82,21 +89,21 @@ def mixture(random: np.random.Generator) -> tuple[Demand, Demand]:
         left_share = np.where(turning, major, 1 - major)
     else:
         left_share = random.uniform(0.08, 0.4 if kind == 1 else 0.85, size=(3, 4))
-    level = random.uniform(600, 980) if random.random() < 0.7 else random.uniform(60, 600)
+    per_hour = random.uniform(600, 980) if random.random() < 0.7 else random.uniform(60, 600)
     uneven = np.exp(random.choice([0.03, 0.15, 0.35]) * random.standard_normal(4))
     drift = (
         np.linspace(random.uniform(0.6, 1.05), random.uniform(0.6, 1.05), slots)
         if random.random() < 0.3
         else np.ones(slots)
     )
-    through = level * drift[:, None] * uneven / uneven.mean()
+    through = per_hour * drift[:, None] * uneven / uneven.mean()
     rates = np.empty((slots, 4, 3))
     rates[..., LEFT] = through * left_share[regimes]
     rates[..., STRAIGHT] = through - rates[..., LEFT]
     rates[..., RIGHT] = through * random.uniform(0.05, 0.25, size=4)
     heavy_share = random.choice([0.0, random.uniform(0, 0.1)])
     expected = Demand.from_rates(_SLOT_EDGES_S, rates, heavy_share)
-    if level < 820 and random.random() < 0.4:
+    if per_hour < 820 and random.random() < 0.4:
         start = random.integers(slots - 4)
         rates[start : start + random.integers(4, 14), random.integers(4), LEFT] += random.uniform(300, 750)
     return Demand.from_rates(_SLOT_EDGES_S, rates, heavy_share), expected

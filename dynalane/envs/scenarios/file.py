@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -53,6 +53,7 @@ class _Demand(Settings, frozen=True):
     start: str | None = None
     end: str | None = None
     scale: float | None = None
+    at_signal: str | None = None
 
     def __post_init__(self) -> None:
         self.require(heavy_share=(0, 1))
@@ -66,6 +67,8 @@ class _Demand(Settings, frozen=True):
 
 class _File(Settings, frozen=True):
     format: int = FORMAT
+    network: str | None = None
+    routes: tuple[str, ...] = ()
     lanes: str | None = None
     duration_s: int | None = None
     saturation_loss: float | None = None
@@ -77,10 +80,31 @@ class _File(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.lanes and self.junction:
             raise InputError("Give lanes, for every approach, or a table for each under junction, not both.")
+        if self.network and (self.lanes or self.junction or self.demand.pattern or self.demand.periods):
+            raise InputError(
+                "A network has its own lanes and traffic: it takes no lanes, junction, pattern or periods."
+            )
+        if not self.network and (self.routes or self.demand.at_signal):
+            raise InputError("routes and at_signal go with a network; name one.")
 
 
-def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
-    """A file's own demand, if it has one, and its settings. A count file is found from the file's folder."""
+class ScenarioFile(NamedTuple):
+    """What a scenario file states.
+
+    Attributes:
+        pattern: Its own synthetic demand, if it has one.
+        network: The ``.sumocfg`` or ``.net.xml`` that it names, in place of a junction.
+    """
+
+    pattern: Pattern | None
+    options: Options
+    network: Path | None
+
+
+def read_scenario_file(path: Path) -> ScenarioFile:
+    """Read a scenario file. The files that it names are found from its folder."""
+    if not path.is_file():
+        raise InputError(f"The scenario file {path} does not exist.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a scenario file.")
     text = read_text(path)
@@ -89,20 +113,36 @@ def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
         if isinstance(document.get("format"), int) and document["format"] != FORMAT:
             raise InputError(f"It has format {document['format']}; this Dynalane reads format {FORMAT}.")
         file = msgspec.convert(msgspec.to_builtins(document), _File)
-        demand = file.demand
-        settings: dict[str, Any] = {
-            name: getattr(demand, name) for name in ("site", "day", "start", "end", "scale")
-        }
-        settings |= {
-            name: getattr(file, name) for name in ("duration_s", "saturation_loss", "timing", "drivers")
-        }
-        counts = path.parent / demand.counts if demand.counts else None
-        lanes = file.junction or file.lanes
-        if file.lanes:
-            Junction.from_lanes(file.lanes)
-        return _pattern(demand), Options(lanes=lanes, counts=counts, **settings)
+        network = path.parent / file.network if file.network else None
+        return ScenarioFile(_pattern(file.demand), _options(file, path.parent), network)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:  # ours and TOML's are ValueErrors
         raise InputError(f"{path}: {error}") from None
+
+
+def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
+    """A file's own demand, if it has one, and its settings."""
+    return read_scenario_file(path)[:2]
+
+
+def _options(file: _File, folder: Path) -> Options:
+    if file.lanes:
+        Junction.from_lanes(file.lanes)
+    demand = file.demand
+    return Options(
+        lanes=file.junction or file.lanes,
+        counts=folder / demand.counts if demand.counts else None,
+        site=demand.site,
+        day=demand.day,
+        start=demand.start,
+        end=demand.end,
+        scale=demand.scale,
+        duration_s=file.duration_s,
+        saturation_loss=file.saturation_loss,
+        drivers=file.drivers,
+        timing=file.timing,
+        routes=[folder / name for name in file.routes] or None,
+        at_signal=demand.at_signal,
+    )
 
 
 def _pattern(demand: _Demand) -> Pattern | None:

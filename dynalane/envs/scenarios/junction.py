@@ -21,7 +21,7 @@ class JunctionScenario(Scenario):
 
     def __init__(self, name: str, pattern: Pattern, options: Options) -> None:
         super().__init__(name, options)
-        options.refuse("routes", "at_signal", because="the scenario is not a network of your own")
+        options.refuse("routes", "at_signal", "match", because="the scenario is not a network of your own")
         self.synthetic = options.counts is None
         self.traffic = traffic = (
             synthetic_traffic(pattern.draw, options) if self.synthetic else counted_traffic(options)
@@ -32,7 +32,11 @@ class JunctionScenario(Scenario):
             Junction.from_lanes(lanes, traffic.sides)
             for lanes in (pattern.layouts if options.lanes is None else [options.lanes])
         ]
-        self._networks = [build_network(junction) for junction in self.junctions]
+        seconds = self.timing.resolved({})
+        self._networks = [
+            build_network(junction, yellow_s=seconds["yellow_s"], all_red_s=seconds["all_red_s"])
+            for junction in self.junctions
+        ]
         for demand in traffic.samples or traffic(np.random.default_rng(0))[:1]:
             stream_movements(self._networks[0].signals[0], demand)
 
