@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from dynalane.envs.control.state import OPEN
 from dynalane.envs.engines.base import Pose
 from dynalane.envs.palette import Colour, lane_look
-from dynalane.envs.world import World
+from dynalane.envs.world import Display, World
 from dynalane.flows.flow_file import TURN_COLOURS
 from dynalane.sumo_networks.compass import TURNS
-from dynalane.sumo_networks.topology import CROSSING, Lane, Network, Point, Signal
+from dynalane.sumo_networks.topology import CROSSING, Lane, Network, Point
 
 SIZE_PX = 720
 _OVERSAMPLING = 2
 _MARGIN_M = 115
-_GROUND, _ROAD, _PAINT, _INK = (240, 242, 236), (70, 72, 78), (235, 235, 235), (30, 30, 30)
+_GROUND = (240, 242, 236)
+_ROAD = (70, 72, 78)
+_PAINT = (235, 235, 235)
+_INK = (30, 30, 30)
 _ASPECT_COLOURS = ((225, 40, 40), (250, 210, 0), (225, 40, 40), (120, 215, 130), (0, 200, 70))
 
 
@@ -31,10 +33,12 @@ class _Canvas:
         centres = np.array([signal.centre for signal in network.signals])
         self.middle = (centres.min(0) + centres.max(0)) / 2
         self.scale = image.width / (np.ptp(centres, axis=0).max() + 2 * _MARGIN_M)
-        self.image, self.pen = image, ImageDraw.Draw(image)
+        self.image = image
+        self.pen = ImageDraw.Draw(image)
 
     def pixels(self, points: Iterable[Any]) -> list[Point]:
-        half, (x0, y0) = self.image.width / 2, self.middle
+        half = self.image.width / 2
+        x0, y0 = self.middle
         return [(half + (x - x0) * self.scale, half - (y - y0) * self.scale) for x, y in points]
 
     def line(self, points: Iterable[Any], colour: Colour, width_m: float) -> None:
@@ -89,26 +93,25 @@ def _roads(network: Network) -> Image.Image:
 
 def draw(world: World, member: int) -> NDArray[np.uint8]:
     """``[SIZE_PX, SIZE_PX, 3]``: the roads, the signals, each dynamic lane's state, and vehicles by turn."""
-    network, first = world.episodes[member].network, member * world.signals
+    network = world.episodes[member].network
+    displays = world.displays(member)
     canvas = _Canvas(network, _roads(network).copy())
-    for row, signal in enumerate(network.signals, first):
-        _draw_signal(
-            canvas, signal, world.state.link[row], world.state.lane[row], labelled=world.signals == 1
-        )
-    for pose in world.engine.poses(member):
+    for display in displays:
+        _draw_signal(canvas, display, labelled=world.signals == 1)
+    for pose in world.poses(member):
         _draw_vehicle(canvas, pose)
-    junction = world.state.junction[first]
-    minutes, seconds = divmod(int(junction["elapsed_s"]), 60)
-    phase = network.signals[0].phases[junction["phase"]].name if world.signals == 1 else ""
+    minutes, seconds = divmod(world.elapsed_s(member), 60)
+    phase = network.signals[0].phases[displays[0].phase].name if world.signals == 1 else ""
     canvas.text((24, 32), f"{minutes // 60}:{minutes % 60:02}:{seconds:02}   {phase}", anchor="lm")
     return np.array(canvas.image.reduce(_OVERSAMPLING))
 
 
-def _draw_signal(canvas: _Canvas, signal: Signal, aspects: Any, lanes: Any, labelled: bool) -> None:
+def _draw_signal(canvas: _Canvas, display: Display, labelled: bool) -> None:
+    signal = display.signal
     unused = set()
-    for dynamic, state in zip(signal.dynamic_lanes, lanes, strict=False):
-        lane, mode = dynamic.lane, int(state["mode"])
-        label, colour = lane_look(mode, state["stage"] != OPEN)
+    for dynamic, mode, switching in zip(signal.dynamic_lanes, display.modes, display.switching, strict=True):
+        lane = dynamic.lane
+        label, colour = lane_look(mode, switching)
         canvas.line(lane.shape, colour, lane.width_m - 0.3)
         canvas.arrow(lane, 1 - mode, _INK)
         unused.add(dynamic.links[1 - mode])
@@ -120,7 +123,9 @@ def _draw_signal(canvas: _Canvas, signal: Signal, aspects: Any, lanes: Any, labe
         if link not in unused:
             half = link.source.width_m / 2 - 0.15
             canvas.line(
-                _beside(link.source, [(-half, 0.6), (half, 0.6)]), _ASPECT_COLOURS[aspects[link.index]], 1.4
+                _beside(link.source, [(-half, 0.6), (half, 0.6)]),
+                _ASPECT_COLOURS[display.aspects[link.index]],
+                1.4,
             )
 
 

@@ -1,6 +1,7 @@
 """Many signals as a PettingZoo parallel environment."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Mapping
 from itertools import accumulate, pairwise, starmap
 from typing import Any
 
@@ -9,133 +10,158 @@ from gymnasium import spaces
 from gymnasium.utils import seeding
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
-from dynalane.envs.control.features import View
+from dynalane.envs.batch import RENDERING, Batch, as_seed, reset_options
 from dynalane.envs.control.step import Outcome
-from dynalane.envs.intersection import RENDERING, check_render_mode
-from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
-from dynalane.envs.spec import Spec
-from dynalane.envs.task import ObservationFn, RewardFn, Task
-from dynalane.envs.world import SEEDS, World
+from dynalane.envs.member import Member
+from dynalane.envs.scenarios.load import ScenarioLike
+from dynalane.envs.task import select
+from dynalane.envs.world import SEEDS
+from dynalane.envs.wrappers import ActionNumbers
 from dynalane.errors import InputError
 
 Infos = dict[str, dict[str, Any]]
 
 
-class NetworkEnv(ParallelEnv):  # type: ignore[misc]
-    """One agent for each signal, named by its id.
+class ParallelNetworkEnv(Member, ParallelEnv):  # type: ignore[misc]
+    """``dynalane.parallel_env``: one agent for each signal, named by its id.
 
-    All agents have the same spaces, padded to the largest junction, so one policy can serve them all.
-    ``info["action_mask"]`` rules out what a junction lacks. An agent's reward is its own junction's queue; the
-    last step's ``info["metrics"]`` are the whole network's.
+    An agent acts, observes and earns as in :class:`~dynalane.envs.single.IntersectionEnv`. All agents have the same
+    spaces, padded to the largest junction, so one policy can serve them all. A request for a phase or a lane that a
+    junction lacks is overridden, like any other that its mask rules out. All agents are truncated together.
+
+    **Info:** ``applied``; ``action_mask``, a tuple with a part for each entry of the action; and on the last step the
+    whole network's ``metrics``.
+
+    **Between agents:** ``neighbours`` lists the agents that a road joins each one to. ``state()``, in
+    ``state_space``, is what a central critic sees.
 
     Args:
+        scenario: A built-in name, such as ``corridor`` or ``grid-4x4``, a ``.toml`` or a ``.sumocfg``.
+
+    Keyword Args:
         signals: The ids to control; the others keep their own programmes. By default, all.
-        **settings: As for ``IntersectionEnv``.
+        **settings: As for ``IntersectionEnv``. ``options["modes"]`` is ``[lane]``, ``[agent, lane]``, or a dict
+            with the ``[lane]`` of some agents.
     """
 
     metadata = {"name": "dynalane_network_v0", **RENDERING}  # noqa: RUF012
 
-    def __init__(
-        self,
-        scenario: ScenarioLike = "grid",
-        *,
-        signals: Sequence[str] | None = None,
-        engine: str = "sumo",
-        render_mode: str | None = None,
-        sumo_args: Sequence[str] = (),
-        observation: ObservationFn | None = None,
-        reward: RewardFn | None = None,
-        **settings: Any,
-    ) -> None:
-        loaded, self.render_mode = load_scenario(scenario, **settings), check_render_mode(render_mode)
-        ids = [signal.id for signal in loaded.networks()[0].signals]
-        self.possible_agents = (
-            ids
-            if signals is None
-            else list(dict.fromkeys([signals] if isinstance(signals, str) else signals))
-        )
-        if not self.possible_agents or set(self.possible_agents) - set(ids):
-            raise InputError(f"signals must be some of {', '.join(ids)}, not {signals}.")
-        self._rows = {agent: ids.index(agent) for agent in self.possible_agents}
-        native = set(range(len(ids))) - set(self._rows.values())
-        self.world = World([loaded], engine, gui=render_mode == "human", sumo_args=sumo_args, native=native)
-        self._task = Task(self.world.shape, observation, reward)
-        tasks = {
-            agent: Task(self.world.shape, observation) for agent in self.possible_agents
-        }  # spaces seed apart
-        self.observation_spaces = {agent: task.observation_space for agent, task in tasks.items()}
-        self.action_spaces = {agent: task.action_space for agent, task in tasks.items()}
-        self._parts = list(starmap(slice, pairwise(accumulate(self.world.shape.choices, initial=0))))
-        self._ids, self._idle = ids, [0] * len(self.world.shape.choices)
+    def __init__(self, scenario: ScenarioLike = "grid", **settings: Any) -> None:
+        batch = Batch(scenario, None, None, True, **settings)
+        super().__init__(batch, 0)
+        self.possible_agents = list(self.signal_ids)
         self.agents: list[str] = []
-        self._random = seeding.np_random()[0]
+        self.observation_spaces = {agent: batch.task.observation_space() for agent in self.signal_ids}
+        self.action_spaces = {agent: batch.padded_action_space() for agent in self.signal_ids}
+        self._mask_parts = list(starmap(slice, pairwise(accumulate(batch.choices, initial=0))))
+        # Made at the first reset, so that copies of a new environment do not all play the same episodes.
+        self._random: np.random.Generator | None = None
 
-    def observation_space(self, agent: str) -> spaces.Box:
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> spaces.MultiDiscrete:
+    def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
-        """Start the episode of ``seed``, or else of the next seed drawn."""
-        if seed is not None:
+        """Start the episode of ``seed``, or else of the next seed drawn. ``options["modes"]`` presets the lanes."""
+        given = {
+            name: value for name, value in (options or {}).items() if name != "options"
+        }  # PettingZoo's own test
+        modes = reset_options(given, ["modes"]).get("modes")
+        if isinstance(modes, Mapping):
+            if not modes.keys() <= set(self.signal_ids):
+                raise InputError(f"`modes` may name {', '.join(self.signal_ids)}, not {list(modes)}.")
+            straight = [0] * self.world.shape.dynamic_lanes
+            modes = [modes.get(agent, straight) for agent in self.signal_ids]
+        seed = as_seed(seed)
+        if seed is not None or self._random is None:
             self._random = seeding.np_random(seed)[0]
-        out = self.world.reset({0: int(self._random.integers(SEEDS)) if seed is None else seed})
-        self.agents = list(self.possible_agents)
-        return self._by_agent(self._task.observations(out)), self._infos(out)
+        out = self._batch.reset({0: int(self._random.integers(SEEDS)) if seed is None else seed}, modes)
+        self.agents = list(self.signal_ids)
+        return self._observations(out), self._infos(out)
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         """Run until the next decision, given an action for every agent."""
-        if not self.agents or actions.keys() != self._rows.keys():
-            raise InputError(
-                f"step needs a running episode and an action for each of {', '.join(self._rows)}."
-            )
-        out = self.world.step([actions.get(signal, self._idle) for signal in self._ids])
-        infos, over = self._infos(out), self.world.is_over(0)
+        agents = self.signal_ids
+        if not self.agents or actions.keys() != self.action_spaces.keys():
+            raise InputError(f"step needs a running episode and an action for each of {', '.join(agents)}.")
+        rows = [actions[agent] for agent in agents]
+        if not self.world.shape.dynamic_lanes:  # some agents may give a bare phase, and some a list of one
+            rows = [row if isinstance(row, list) else np.atleast_1d(row) for row in rows]
+        out = self._batch.step(rows)
+        infos = self._infos(out)
+        over = self.world.is_over(0)
         if over:
-            self.agents, metrics = [], self.world.metrics(0)
+            self.agents = []
+            metrics = self.metrics()
             for info in infos.values():
                 info["metrics"] = dict(metrics)
-        observations, rewards = (
-            self._by_agent(self._task.observations(out)),
-            self._by_agent(self._task.rewards(out).tolist()),
+                info["TimeLimit.truncated"] = True  # SuperSuit passes it to SB3, which only then bootstraps
+        rewards = dict(zip(agents, self._batch.task.rewards(out).tolist(), strict=True))
+        return (
+            self._observations(out),
+            rewards,
+            dict.fromkeys(agents, False),
+            dict.fromkeys(agents, over),
+            infos,
         )
-        return observations, rewards, dict.fromkeys(self._rows, False), dict.fromkeys(self._rows, over), infos
-
-    @property
-    def junction_spec(self) -> Spec:
-        """What a controller's ``reset`` takes: a batch with one junction for each of ``possible_agents``."""
-        return self.world.spec(list(self._rows.values()))
-
-    def view(self, observation: NDArray[np.float32]) -> View[Any]:
-        """A default observation by name and in natural units."""
-        return View(observation, self.world.shape)
-
-    def render(self) -> Any:
-        """A picture of the network, if ``render_mode`` is ``"rgb_array"``."""
-        from dynalane.envs.drawing import draw
-
-        return draw(self.world, 0) if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
         """Stop the simulator."""
         self.world.close()
 
-    def _by_agent(self, rows: Any) -> dict[str, Any]:
-        return {agent: rows[row] for agent, row in self._rows.items()}
+    def _observations(self, out: Outcome) -> dict[str, Any]:
+        rows = self._batch.task.observations(out)
+        if isinstance(rows, dict) or rows.ndim == 1:
+            return {agent: select(rows, row) for row, agent in enumerate(self.signal_ids)}
+        return dict(zip(self.signal_ids, rows, strict=True))
 
     def _infos(self, out: Outcome) -> Infos:
-        """Masks are a tuple with a part for each entry of the action, as ``MultiDiscrete.sample`` takes them."""
-        flags = out.mask.view(np.int8)
+        flags = out.mask.astype(np.int8)
+        masks = zip(*[flags[:, part] for part in self._mask_parts], strict=True)
         return {
-            agent: {
-                "action_mask": tuple([flags[row, part] for part in self._parts]),
-                "applied": out.applied[row],
-            }
-            for agent, row in self._rows.items()
+            agent: {"action_mask": mask, "applied": applied}
+            for agent, mask, applied in zip(self.signal_ids, masks, out.applied, strict=True)
         }
+
+
+class DiscreteParallelAction(BaseParallelWrapper):  # type: ignore[misc]
+    """What ``DiscreteAction`` makes of a PettingZoo environment."""
+
+    def __init__(self, env: ParallelEnv) -> None:
+        super().__init__(env)
+        self._numbers = ActionNumbers(env.action_space(env.possible_agents[0]))
+        self.action_spaces = {agent: copy.deepcopy(self._numbers.space) for agent in env.possible_agents}
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], Infos]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return observations, self._with_masks(infos)
+
+    def step(self, actions: Mapping[str, Any]) -> Any:
+        *results, infos = self.env.step(
+            {agent: self._numbers.actions(number) for agent, number in actions.items()}
+        )
+        return *results, self._with_masks(infos)
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """``[agent, number]`` whether it is allowed now."""
+        return self._numbers.masks(self.env.unwrapped.action_masks())
+
+    def _with_masks(self, infos: Infos) -> Infos:
+        masks = dict(zip(self.possible_agents, self.action_masks().astype(np.int8), strict=True))
+        return {agent: info | {"action_mask": masks[agent]} for agent, info in infos.items()}
+
+
+NetworkEnv = ParallelNetworkEnv

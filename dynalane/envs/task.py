@@ -1,6 +1,6 @@
-"""The spaces, observation and reward that an environment presents, with users' own plugged in."""
+"""The observation and reward that an environment presents: the default ones, or a user's functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from dynalane.envs.control.features import HIGH, View, observation_size
 from dynalane.envs.control.state import Shape
 from dynalane.envs.control.step import Outcome
+from dynalane.errors import InputError
 
-ObservationFn = Callable[[View[Any]], ArrayLike]
-"""From the named view of a batch to ``[junction, ...]`` observations."""
+ObservationFn = Callable[[View[Any]], ArrayLike | Mapping[str, ArrayLike]]
+"""From the named view of a batch to ``[junction, ...]`` observations, or to a dict of such arrays."""
 RewardFn = Callable[[View[Any], NDArray[np.float64]], ArrayLike]
 """From the named view of a batch and its default rewards to ``[junction]`` rewards."""
 
@@ -20,26 +21,86 @@ _CUSTOM_BOUND = 1e9
 
 
 class Task:
-    """Turns the rules' outcome into what one junction's agent sees and earns."""
+    """Turns the rules' outcome for ``rows`` junctions into what their agents see and earn."""
 
     def __init__(
-        self, shape: Shape, observation: ObservationFn | None = None, reward: RewardFn | None = None
+        self, shape: Shape, rows: int, observation: ObservationFn | None, reward: RewardFn | None
     ) -> None:
-        self.shape, self._observation, self._reward = shape, observation, reward
-        self.action_space = spaces.MultiDiscrete(list(shape.choices))
-        self.observation_space = spaces.Box(0, HIGH, (observation_size(shape),), np.float32)
+        for name, function in (("observation", observation), ("reward", reward)):
+            if function is not None and not callable(function):
+                raise InputError(f"`{name}` is a function of the named view, not {function!r}.")
+        self.shape = shape
+        self.rows = rows
+        self.observation_function = observation
+        self.reward_function = reward
+        self._shapes: Any = None
         if observation:
-            example = np.shape(observation(View(np.zeros((1, observation_size(shape)), np.float32), shape)))
-            self.observation_space = spaces.Box(-_CUSTOM_BOUND, _CUSTOM_BOUND, example[1:], np.float32)
+            with np.errstate(all="ignore"):
+                example = self._observe(observation, np.zeros((rows, observation_size(shape)), np.float32))
+            self._shapes = each_array(np.shape, example)
 
-    def observations(self, out: Outcome) -> Any:
-        """``[junction, ...]`` observations."""
-        if self._observation:
-            return np.array(self._observation(View(out.observation, self.shape)), np.float32)
-        return out.observation
+    def observation_space(self, leading: tuple[int, ...] = ()) -> spaces.Box | spaces.Dict:
+        """A new space for one junction's observation, or for an array of ``leading`` junctions."""
+        if self._shapes is None:
+            return spaces.Box(0, HIGH, (*leading, observation_size(self.shape)), np.float32)
+
+        def box(shape: tuple[int, ...]) -> spaces.Box:
+            return spaces.Box(-_CUSTOM_BOUND, _CUSTOM_BOUND, (*leading, *shape[1:]), np.float32)
+
+        boxes = each_array(box, self._shapes)
+        return spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+
+    def observations(self, out: Outcome, leading: tuple[int, ...] | None = None) -> Any:
+        """``[junction, ...]`` observations, or with the junctions arranged as ``leading``."""
+        if self.observation_function is None:
+            return out.observation if leading is None else out.observation.reshape((*leading, -1))
+        seen = self._observe(self.observation_function, out.observation)
+        if (shapes := each_array(np.shape, seen)) != self._shapes:
+            raise InputError(f"`observation` must keep its shape: it gave {self._shapes}, and now {shapes}.")
+        if leading is None:
+            return seen
+        return each_array(lambda array: array.reshape(leading + array.shape[1:]), seen)
 
     def rewards(self, out: Outcome) -> Any:
         """``[junction]`` rewards."""
-        if self._reward:
-            return np.array(self._reward(View(out.observation, self.shape), out.reward), np.float64)
-        return out.reward
+        if self.reward_function is None:
+            return out.reward
+        rewards = _numbers(self.reward_function(View(out.observation, self.shape), out.reward), "reward")
+        if np.atleast_1d(rewards).shape != (self.rows,):
+            raise InputError(
+                f"`reward` must return one number for each junction, of shape ({self.rows},), not {rewards.shape}."
+            )
+        return rewards.astype(np.float64).reshape(self.rows)
+
+    def _observe(self, function: ObservationFn, default: NDArray[np.float32]) -> Any:
+        return each_array(self._with_rows, function(View(default, self.shape)))
+
+    def _with_rows(self, values: Any) -> NDArray[np.float32]:
+        array = _numbers(values, "observation")
+        if array.shape[:1] != (self.rows,):
+            raise InputError(
+                f"`observation` must return a row for each junction, of shape ({self.rows}, ...), not {array.shape}."
+            )
+        return array.astype(np.float32)
+
+
+def each_array(function: Callable[[Any], Any], observations: Any) -> Any:
+    """``function`` of ``observations`` or, if they are a dict, of each of its values."""
+    if isinstance(observations, Mapping):
+        return {name: function(values) for name, values in observations.items()}
+    return function(observations)
+
+
+def select(observations: Any, index: Any) -> Any:
+    """A copy of the part of ``observations`` at ``index`` of their first axis."""
+    return each_array(lambda array: np.array(array[index]), observations)
+
+
+def _numbers(values: Any, function: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"`{function}` must return an array, not rows of different lengths.") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"`{function}` must return an array of numbers, not {values!r:.80}.")
+    return array

@@ -1,11 +1,16 @@
-"""One ``Discrete`` action in place of the phase and the lane modes, for DQN."""
+"""One number in place of a signal's phase and lane modes, for DQN."""
 
 import functools
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
+
+from dynalane.envs.spaces import MaskedDiscrete, MaskedMultiDiscrete
+from dynalane.errors import InputError
 
 
 @functools.cache
@@ -19,20 +24,114 @@ def joint_masks(choices: tuple[int, ...], masks: NDArray[np.bool_]) -> NDArray[n
     return np.asarray(masks[..., joint_actions(choices) + np.cumsum((0, *choices[:-1]))].all(-1))
 
 
-class DiscreteAction(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Numbers every combination of phase and lane modes: 128 on the default junction."""
+class ActionNumbers:
+    """Numbers the actions of a space for one signal, or for a row of signals each of its own size.
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    Attributes:
+        space: ``Discrete`` for one signal, and ``MultiDiscrete`` with an entry for each of several.
+    """
+
+    def __init__(self, actions: gym.Space[Any]) -> None:
+        if not isinstance(actions, MaskedMultiDiscrete) or len(actions.choices) != actions.shape[-1]:
+            raise InputError(
+                f"DiscreteAction wraps an environment with Dynalane's own actions, not {actions}."
+            )
+        self._counts = np.asarray(actions.nvec.prod(-1))
+        most = int(self._counts.max())
+        self.space = MaskedMultiDiscrete(self._counts, [most]) if self._counts.ndim else MaskedDiscrete(most)
+        rows = actions.nvec.reshape(self._counts.size, -1).tolist()
+        # [signal and number, entry]. Past its own count, a signal's actions repeat.
+        self._table = np.concatenate([np.resize(joint_actions(tuple(row)), (most, len(row))) for row in rows])
+        self._firsts = most * np.arange(len(rows)).reshape(self._counts.shape)
+        self._exists = np.arange(most) < self._counts[..., None]
+        # [entry, signal and number]: its place among the flags of all signals.
+        signal_starts = sum(actions.choices) * np.arange(len(rows)).repeat(most)
+        self._flags = (self._table + np.cumsum((0, *actions.choices[:-1]))).T + signal_starts
+
+    def actions(self, numbers: Any, leading: tuple[int, ...] = ()) -> NDArray[np.int64]:
+        """The phases and modes that ``numbers`` stand for. ``leading`` are their axes before any for signals."""
+        given = np.asarray(numbers)
+        shape = leading + self._counts.shape
+        if given.shape == (*shape, 1):
+            given = given[..., 0]
+        fits = given.shape == shape and given.dtype.kind in "iuf"
+        if not fits or not ((given >= 0) & (given < self._counts) & (given == np.floor(given))).all():
+            last = (self._counts - 1).squeeze()
+            raise InputError(
+                f"An action is a whole number from 0 to {last}, of shape {shape}; got {numbers!r:.120}."
+            )
+        return self._table.take(self._firsts + given.astype(np.int64), axis=0)
+
+    def masks(self, masks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """From the flags of phases and modes, whether each number is allowed."""
+        leading = masks.shape[: masks.ndim - self._exists.ndim]
+        allowed = masks.reshape(*leading, -1).take(self._flags, axis=-1).all(-2)
+        return np.asarray(allowed.reshape(leading + self._exists.shape) & self._exists)
+
+    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """``info`` with its mask for the numbers."""
+        return info | {"action_mask": self.masks(info["action_mask"])}
+
+
+class DiscreteAction(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Numbers every combination of a signal's phase and lane modes: 128 on the default junction.
+
+    It wraps any of the environments: single, vector or PettingZoo. In ``Network-v0``, an action becomes a number for
+    each signal. ``action_masks()`` and ``info["action_mask"]`` have a flag for each number.
+    """
+
+    def __new__(cls, env: Any = None) -> Any:
+        """Vector and PettingZoo environments need wrappers of their own kind."""
+        if isinstance(env, VectorEnv):
+            return _DiscreteVectorAction(env)
+        if not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
+            from dynalane.envs.parallel import DiscreteParallelAction
+
+            return DiscreteParallelAction(env)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.ActionWrapper.__init__(self, env)
-        assert isinstance(env.action_space, gym.spaces.MultiDiscrete)
-        self._choices = tuple(env.action_space.nvec.tolist())
-        self.action_space = gym.spaces.Discrete(len(joint_actions(self._choices)))
+        self._numbers = ActionNumbers(env.action_space)
+        self.action_space = self._numbers.space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observation, info = super().reset(seed=seed, options=options)
+        return observation, self._numbers.info(info)
+
+    def step(self, action: Any) -> Any:
+        *results, info = super().step(action)
+        return *results, self._numbers.info(info)
 
     def action(self, action: Any) -> NDArray[np.int64]:
         """The phase and modes that a number stands for."""
-        return np.array(joint_actions(self._choices)[int(action)])
+        return self._numbers.actions(action)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Whether each number is allowed now."""
-        return joint_masks(self._choices, self.env.get_wrapper_attr("action_masks")())
+        return self._numbers.masks(self.env.get_wrapper_attr("action_masks")())
+
+
+class _DiscreteVectorAction(VectorWrapper):
+    """:class:`DiscreteAction` for a vector environment."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        self._numbers = ActionNumbers(env.single_action_space)
+        self.single_action_space = self._numbers.space
+        self.action_space = batch_space(self._numbers.space, env.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        observations, info = self.env.reset(seed=seed, options=options)
+        return observations, self._numbers.info(info)
+
+    def step(self, actions: Any) -> Any:
+        *results, info = self.env.step(self._numbers.actions(actions, (self.num_envs,)))
+        return *results, self._numbers.info(info)
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """``[member, ...]`` whether each number is allowed now."""
+        envs: Any = self.unwrapped
+        masks = envs.action_masks() if hasattr(envs, "action_masks") else np.array(envs.call("action_masks"))
+        return self._numbers.masks(masks)

@@ -1,4 +1,4 @@
-"""The Gymnasium and SB3 fronts, on both engines."""
+"""The Gymnasium and SB3 environments of one junction, on both engines."""
 
 import os
 import signal

@@ -96,7 +96,7 @@ def _draw_period(
 
 
 def _draw_one_of(demands: Sequence[Demand], random: np.random.Generator) -> tuple[Demand, Demand]:
-    demand = demands[random.integers(len(demands))]
+    demand = demands[int(random.integers(len(demands)))]
     return demand, demand
 
 
