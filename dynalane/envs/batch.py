@@ -140,12 +140,14 @@ class Batch:
 
     def step(self, actions: Any) -> Outcome:
         """Take an action for each controlled signal."""
-        if type(actions) is not np.ndarray or actions.shape != self._action_shape:
+        if type(actions) is not np.ndarray or actions.shape != self._users_action_shape:
             actions = self._action_rows(actions)
+        elif actions.ndim > 2:
+            actions = actions.reshape(self._action_shape)
         if self._all_signals:
             out = self.world.step(actions)
         else:
-            table = np.zeros((self.world.rows, len(self.choices)), np.result_type(actions, np.int64))
+            table = np.zeros((self.world.rows, len(self.choices)), actions.dtype)
             table[self.world_rows.ravel()] = actions
             out = self._controlled(self.world.step(table))
         self.masks = out.mask

@@ -6,10 +6,11 @@ from typing import Any
 import gymnasium as gym
 
 from dynalane.envs.batch import RENDERING, Batch, as_seed, reset_options
-from dynalane.envs.control.step import Outcome
 from dynalane.envs.member import Member
 from dynalane.envs.scenarios.load import ScenarioLike
 from dynalane.envs.world import SEEDS
+
+_NOT_RUNNING = "No episode is running: call reset()."
 
 
 class _SingleEnv(Member, gym.Env[Any, Any]):
@@ -41,14 +42,10 @@ class _SingleEnv(Member, gym.Env[Any, Any]):
         """Stop the simulator, which then finishes its output files."""
         self.world.close()
 
-    def _advance(self, action: Any) -> tuple[Outcome, bool]:
-        """The outcome of one step, and whether it was the episode's last."""
-        if not self._running:
-            raise gym.error.ResetNeeded("No episode is running: call reset().")
-        out = self._batch.step(action)
-        over = self.world.is_over(0)
-        self._running = not over
-        return out, over
+    def _end_episode(self) -> dict[str, Any]:
+        """The measures of the episode that has just ended."""
+        self._running = False
+        return self.metrics()
 
 
 class IntersectionEnv(_SingleEnv):
@@ -108,11 +105,15 @@ class IntersectionEnv(_SingleEnv):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Run until the next decision."""
-        out, over = self._advance(action)
+        if not self._running:
+            raise gym.error.ResetNeeded(_NOT_RUNNING)
+        out = self._batch.step(action)
         info = {"applied": out.applied[0], "action_mask": out.mask[0].copy()}
-        if over:
-            info["metrics"] = self.metrics()
-        return self._task.observations(out, ()), self._task.rewards(out).item(), False, over, info
+        if over := self.world.is_over(0):
+            info["metrics"] = self._end_episode()
+        task = self._task
+        observation = task.observations(out, ()) if task.observation_function else out.observation[0]
+        return observation, task.rewards(out).item(), False, over, info
 
 
 class NetworkEnv(_SingleEnv):
@@ -155,11 +156,13 @@ class NetworkEnv(_SingleEnv):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Run until the next decision."""
-        out, over = self._advance(action)
+        if not self._running:
+            raise gym.error.ResetNeeded(_NOT_RUNNING)
+        out = self._batch.step(action)
         rewards = self._task.rewards(out)
         info = {"applied": out.applied, "action_mask": out.mask.copy(), "rewards": rewards}
-        if over:
-            info["metrics"] = self.metrics()
+        if over := self.world.is_over(0):
+            info["metrics"] = self._end_episode()
         return self._task.observations(out), float(rewards.dot(self._lane_shares)), False, over, info
 
 
