@@ -88,7 +88,7 @@ def write_counts(folder: Path) -> None:
 
 
 def write_grids(folder: Path) -> None:
-    from dynalane.stdiff_bridge.maps import pool
+    from dynalane.stdiff_bridge.model.maps import pool
 
     random = np.random.default_rng(0)
     for days in (7, 70):

@@ -12,38 +12,49 @@ import gymnasium
 if TYPE_CHECKING:
     from dynalane.agents.predicting import Predicting
     from dynalane.agents.registry import make_controller
-    from dynalane.envs.parallel import NetworkEnv as parallel_env
+    from dynalane.envs.parallel import ParallelNetworkEnv as parallel_env
     from dynalane.envs.scenarios.load import load_scenario
+    from dynalane.experiments.bench.benchmark import bench
     from dynalane.experiments.episodes import run_episode
+    from dynalane.experiments.study.conduct import study
     from dynalane.flows.importers import read_counts
     from dynalane.stdiff_bridge.bridge import refine
 
 __version__ = "0.1.0"
 __all__ = [
     "Predicting",
+    "bench",
     "load_scenario",
     "make_controller",
     "parallel_env",
     "read_counts",
     "refine",
     "run_episode",
+    "study",
 ]
 
 _PLACES = {
     "Predicting": "agents.predicting:Predicting",
+    "bench": "experiments.bench.benchmark:bench",
     "load_scenario": "envs.scenarios.load:load_scenario",
     "make_controller": "agents.registry:make_controller",
-    "parallel_env": "envs.parallel:NetworkEnv",
+    "parallel_env": "envs.parallel:ParallelNetworkEnv",
     "read_counts": "flows.importers:read_counts",
     "refine": "stdiff_bridge.bridge:refine",
     "run_episode": "experiments.episodes:run_episode",
+    "study": "experiments.study.conduct:study",
 }
 
-gymnasium.register(
-    "dynalane/Intersection-v0",
-    entry_point="dynalane.envs.intersection:IntersectionEnv",
-    vector_entry_point="dynalane.envs.vector:IntersectionVectorEnv",
-)
+# The environments check their own use. Gymnasium's checking wrappers would cost a measurable part of a step, and
+# its passive checker does not recover from a refused first reset.
+for _name in ("Intersection", "Network"):
+    gymnasium.register(
+        f"dynalane/{_name}-v0",
+        entry_point=f"dynalane.envs.single:{_name}Env",
+        vector_entry_point=f"dynalane.envs.vector:{_name}VectorEnv",
+        order_enforce=False,
+        disable_env_checker=True,
+    )
 
 
 def __dir__() -> list[str]:

@@ -21,7 +21,7 @@ def film(
     frames = []
 
     def shoot(world: World, out: Outcome) -> None:
-        if world.state.junction["elapsed_s"][0] > start_s:
+        if world.elapsed_s(0) > start_s:
             frames.append(Image.fromarray(draw(world, 0)))
 
     run_episode(scenario, controller, engine=engine, watch=shoot)

@@ -1,18 +1,23 @@
 """Running one controller through one episode, and the record of the result."""
 
-import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tqdm import tqdm
+
 from dynalane import __version__, checkpoints
-from dynalane.agents.controller import Controller
+from dynalane.agents.controller import as_controller
+from dynalane.agents.heuristics import tuning
 from dynalane.agents.heuristics.controller import RuleController
-from dynalane.agents.heuristics.tuning import tune
 from dynalane.agents.registry import make_controller, model_folder
 from dynalane.agents.rollout import play
 from dynalane.envs.control.step import Outcome
+from dynalane.envs.engines.choice import REFERENCE_ENGINE, fastest_engine
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.world import World
+from dynalane.envs.scenarios.load import ScenarioLike, load_scenario, require_vehicles
+from dynalane.envs.world import SEEDS, World
+from dynalane.errors import InputError
 from dynalane.sumo_networks.tools import sumo_version
 
 RESULT_FORMAT = 1
@@ -26,8 +31,11 @@ MEASURES = (
     "teleports",
     "collisions",
     "lane_switches",
+    "travel_s",
+    "wait_s",
+    "stops",
+    "jammed",
 )
-log = logging.getLogger(__name__)
 
 Watcher = Callable[[World, Outcome], None]
 
@@ -35,36 +43,83 @@ Watcher = Callable[[World, Outcome], None]
 def tuned_name(name: str, scenario: Scenario) -> str:
     """A rule pair's name with the parameters that suit ``scenario``; any other controller's name as it is."""
     rules = RuleController.parse(name)
-    return tune(rules, scenario).name if rules and not rules.native else name
+    return tuning.tune(rules, scenario).name if rules and not rules.native else name
 
 
 def run_episode(
-    scenario: Scenario,
-    controller: str | Controller,
+    scenario: ScenarioLike,
+    controller: Any,
     seed: int = 0,
-    engine: str = "sumo",
+    engine: str = REFERENCE_ENGINE,
     *,
+    tune: bool | None = False,
     gui: bool = False,
     sumo_args: Sequence[str] = (),
+    quiet: bool = False,
+    progress: bool = False,
     watch: Watcher | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """The measures of one episode at top level, with the settings and versions that produced them."""
-    playing = make_controller(controller) if isinstance(controller, str) else controller
-    native = range(len(scenario.networks()[0].signals)) if getattr(playing, "native", False) is True else ()
-    with World([scenario], engine, gui=gui, sumo_args=sumo_args, native=native) as world:
-        (measures,) = play(world, playing, [seed], (lambda out: watch(world, out)) if watch else None)
-    name = controller if isinstance(controller, str) else type(controller).__name__
+    """Play one episode.
+
+    Args:
+        scenario: What ``load_scenario`` takes, or what it gave.
+        controller: A name as for ``make_controller``, a controller, or a model with SB3's ``predict``.
+        seed: Decides the vehicles.
+        engine: What moves them.
+        tune: Whether to tune a named rule first, on other seeds; with None, only where the fast engine can.
+        gui: Whether to watch in SUMO-GUI.
+        sumo_args: More options for SUMO, as a list of words.
+        quiet: Whether to hide the simulator's warnings.
+        progress: Whether to show a progress bar on a terminal.
+        watch: Called with the world and the outcome after every step.
+        **settings: As for ``load_scenario``.
+
+    Returns:
+        The measures at top level, with the settings and versions that produced them. If ``jammed``, then
+        ``jam`` says since when, where and how many vehicles.
+    """
+    if not 0 <= seed < SEEDS or seed != int(seed):
+        raise InputError(f"`seed` must be a whole number from 0 to {SEEDS - 1}, not {seed}.")
+    loaded = load_scenario(scenario, **settings)
+    name = os.fspath(controller) if isinstance(controller, str | os.PathLike) else None
+    playing = as_controller(controller if name is None else make_controller(name))
+    tunable = name is not None and isinstance(playing, RuleController) and not playing.native
+    if tune and not tunable:
+        raise InputError("`tune` is for a named rule with parameters, such as advanced-mp+queue.")
+    native = range(len(loaded.networks()[0].signals)) if getattr(playing, "native", False) is True else ()
+    with World([loaded], engine, gui=gui, sumo_args=sumo_args, native=native, quiet=quiet) as world:
+        require_vehicles(loaded)
+        if name and tunable and (tune or (tune is None and fastest_engine(loaded) != REFERENCE_ENGINE)):
+            playing = make_controller(tuned_name(name, loaded))
+        measures = _play(world, playing, int(seed), progress, watch)
     return {
         **measures,
         "format": RESULT_FORMAT,
-        "controller": playing.name if isinstance(playing, RuleController) else name,
-        "trained_on_this_day": trained_on(name, scenario),
-        "scenario": scenario.described(),
-        "seed": seed,
+        "controller": playing.name
+        if isinstance(playing, RuleController)
+        else name or type(controller).__name__,
+        "trained_on_this_day": name is not None and trained_on(name, loaded),
+        "scenario": loaded.described(),
+        "seed": int(seed),
         "engine": engine,
         "sumo_args": list(sumo_args),
         "versions": {"dynalane": __version__, "sumo": sumo_version()},
     }
+
+
+def _play(world: World, controller: Any, seed: int, progress: bool, watch: Watcher | None) -> dict[str, Any]:
+    if not progress:
+        return play(world, controller, [seed], (lambda out: watch(world, out)) if watch else None)[0]
+    with tqdm(desc="Simulating", unit="s", leave=False, disable=None) as bar:
+
+        def after_step(out: Outcome) -> None:
+            bar.total = world.episodes[0].duration_s
+            bar.update(world.elapsed_s(0) - bar.n)
+            if watch:
+                watch(world, out)
+
+        return play(world, controller, [seed], after_step)[0]
 
 
 def trained_on(name: str, scenario: Scenario) -> bool:

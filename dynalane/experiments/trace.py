@@ -19,26 +19,26 @@ class Trace:
         self.queue: list[float] = []
         self.modes: list[list[int]] = []
         self.lanes: list[str] = []
-        self._total, self._since_s = 0, 0
+        self._since_s = 0
+        self._queue_seconds = 0.0
 
     def __call__(self, world: World, out: Outcome) -> None:
-        now_s = int(world.state.junction["elapsed_s"][0])
-        if now_s - self._since_s < 60 and not (world.over()[0] and now_s > self._since_s):
+        now_s = world.elapsed_s(0)
+        passed_s = now_s - self._since_s
+        if passed_s < 60 and not (passed_s and world.is_over(0)):
             return
-        junctions, signals = world.state.junction[: world.signals], world.episodes[0].network.signals
-        total = int(junctions["queue_total"].sum())
+        queue_seconds = world.queue(0) * now_s
         self.minutes.append(round(now_s / 60, 2))
-        self.queue.append(
-            round((total - self._total) / (now_s - self._since_s) / int(junctions["stop_lanes"].sum()), 3)
-        )
-        self._total, self._since_s = total, now_s
-        lanes = [
-            (s, d, lane) for s, signal in enumerate(signals) for d, lane in enumerate(signal.dynamic_lanes)
-        ]
+        self.queue.append(abs(round((queue_seconds - self._queue_seconds) / passed_s, 3)))
+        self._since_s = now_s
+        self._queue_seconds = queue_seconds
+        displays = world.displays(0)
+        self.modes.append([int(mode) for display in displays for mode in display.modes])
         self.lanes = [
-            lane.name if len(signals) == 1 else f"{signals[s].id} {lane.name}" for s, _, lane in lanes
+            lane.name if len(displays) == 1 else f"{display.signal.id} {lane.name}"
+            for display in displays
+            for lane in display.signal.dynamic_lanes
         ]
-        self.modes.append([int(world.state.lane["mode"][s, d]) for s, d, _ in lanes])
 
     def plain(self) -> dict[str, Any]:
         """The record as JSON values."""

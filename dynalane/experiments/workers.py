@@ -2,18 +2,29 @@
 
 import contextlib
 import importlib.util
-import multiprocessing
-import multiprocessing.connection
 import os
+import pickle
+import queue
 import signal
+import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+import cloudpickle
+
 from dynalane.errors import DynalaneError, InputError
+
+MAX_JOBS = 256
+_GRACE_S = 10
+# Unlike multiprocessing's, this start does not run the caller's script again, so scripts need no main guard.
+_START = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
+    f"from {__name__} import serve; serve()"
+)
 
 
 class LocalWorkers(ThreadPoolExecutor):
@@ -22,49 +33,97 @@ class LocalWorkers(ThreadPoolExecutor):
     def __init__(self, count: int) -> None:
         super().__init__(count)
         self._own = threading.local()
-        self._pools: dict[ProcessPoolExecutor, int] = {}
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._starting = threading.Lock()
+        self._stopped = False
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
-        return super().submit(self._run, fn, *args, **kwargs)
+        return super().submit(self._run, fn, args, kwargs)
 
     def stop(self) -> None:
         """End the processes now, whatever they are doing."""
         self.shutdown(wait=False, cancel_futures=True)
-        for pid in list(self._pools.values()):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
+        with self._starting:
+            self._stopped = True
+        for process in self._processes:
+            assert process.stdin
+            with contextlib.suppress(OSError):
+                process.stdin.close()
+        for process in self._processes:
+            try:
+                process.wait(_GRACE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
         self.shutdown()
-        for pool in self._pools:
-            pool.shutdown()
+        for process in self._processes:
+            assert process.stdout
+            process.stdout.close()
 
-    def _run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        pool = getattr(self._own, "pool", None)
-        if pool not in self._pools:
-            pool = self._own.pool = ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), _start_worker
-            )
-            self._pools[pool] = pool.submit(os.getpid).result()
+    def _run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        request = cloudpickle.dumps((function, args, kwargs))
+        process = self._process()
+        assert process.stdin and process.stdout
         try:
-            return pool.submit(function, *args, **kwargs).result()
-        except BrokenProcessPool:
-            del self._pools[pool]
-            raise DynalaneError("The process that ran it died.") from None
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            reply = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise DynalaneError(f"The process that ran it died (exit status {process.wait()}).") from None
+        result, error = pickle.loads(reply)
+        if error:
+            raise error
+        return result
+
+    def _process(self) -> "subprocess.Popen[bytes]":
+        """This thread's process, started anew if it has died."""
+        process: subprocess.Popen[bytes] | None = getattr(self._own, "process", None)
+        with self._starting:
+            if self._stopped:
+                raise DynalaneError("The workers were stopped.")
+            if process is None or process.poll() is not None:
+                process = self._own.process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env=os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"},
+                )
+                self._processes.append(process)
+        return process
 
 
-def _start_worker() -> None:
-    """One thread a job, output on stderr, and no life beyond the parent's."""
-    os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"
-    os.dup2(2, 1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def serve() -> None:
+    """A worker's life: run each job that arrives on stdin, and end when stdin does, even in mid-job."""
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what a job prints must not reach the pipe
     signal.signal(signal.SIGTERM, _leave)
-    parent = multiprocessing.parent_process()
-    assert parent
+    waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def follow_parent() -> None:
-        multiprocessing.connection.wait([parent.sentinel])
+    def listen() -> None:
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                waiting.put(pickle.load(requests))
         _leave()
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
+    with contextlib.suppress(BrokenPipeError):
+        while True:
+            reply = _answer(waiting.get())
+            sys.stdout.flush()
+            pickle.dump(reply, replies)
+            replies.flush()
+    _leave()
+
+
+def _answer(request: bytes) -> bytes:
+    try:
+        function, args, kwargs = pickle.loads(request)
+        return bytes(cloudpickle.dumps((function(*args, **kwargs), None)))
+    except Exception as error:
+        error.add_note(f"In the worker process:\n{traceback.format_exc()}")
+        return bytes(cloudpickle.dumps((None, error)))
 
 
 def _leave(*_: object) -> None:
@@ -81,6 +140,10 @@ def cores() -> int:
 @contextlib.contextmanager
 def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Executor]:
     """An executor on ``jobs`` local processes, by default one for each core, or on a Dask scheduler."""
+    if jobs is not None and not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"`jobs` must be between 1 and {MAX_JOBS}, not {jobs}.")
+    if jobs and scheduler:
+        raise InputError("`jobs` counts local processes, so it does not go with `scheduler`.")
     if not scheduler:
         local = LocalWorkers(jobs or cores())
         try:

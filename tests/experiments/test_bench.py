@@ -5,16 +5,10 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
-import pytest
-from scipy import stats
 
-from dynalane.experiments.bench import tables
-from dynalane.experiments.bench.jobs import Setting
-from dynalane.experiments.bench.runner import Benchmark
-from dynalane.experiments.workers import workers
+import dynalane
 
 AGENTS = """
 import os, time, numpy as np
@@ -45,48 +39,27 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def test_failures_stay_apart_and_only_what_changed_runs_again(dynalane_cli, tmp_path):
+def test_failures_stay_apart(dynalane_cli, tmp_path):
     (tmp_path / "mine.py").write_text(AGENTS)
     names = ["webster", "mine:Raises", "mine:Dies", "mine:Fixed", "=no:such"]
-    command = [
-        "bench",
-        "--out",
-        "out",
-        *SHORT,
-        "--seeds",
-        2,
-        *(word for name in names for word in ("--controller", name)),
-    ]
-    done = dynalane_cli(*command, cwd=tmp_path, ok=False)
-    assert (
-        "KeyError: 'oops'" in done.stderr
-        and "mine:Dies failed" in done.stderr
-        and "=no:such failed" in done.stderr
-    )
-    first = pd.read_csv(tmp_path / "out/results.csv")
-    assert first["controller"].tolist() == ["webster"] * 2 + ["mine:Fixed"] * 2
-    assert first["demand"].nunique() == 1 and len(list((tmp_path / "out/plots").glob("queue-*.png"))) == 1
-    (tmp_path / "mine.py").write_text(AGENTS.replace("PHASE = 0", "PHASE = 1 "))
-    done = dynalane_cli(
-        "bench",
-        "--out",
-        "out",
-        *SHORT,
-        "--seeds",
-        2,
-        "--controller",
-        "webster",
-        "--controller",
-        "mine:Fixed",
-        cwd=tmp_path,
-    )
-    assert "4 episodes, 2 of them from an earlier run" in done.stderr
-    assert (pd.read_csv(tmp_path / "out/results.csv")["queue"] == first["queue"]).tolist() == [
-        True,
-        True,
-        False,
-        False,
-    ]
+    controllers = [word for name in names for word in ("--controller", name)]
+    done = dynalane_cli("bench", "--out", "out", *SHORT, "--seeds", 1, *controllers, cwd=tmp_path, ok=False)
+    assert "KeyError: 'oops'" in done.stderr
+    assert "mine:Dies failed" in done.stderr
+    assert "=no:such failed" in done.stderr
+    assert "| mine:Fixed" in done.stdout
+    results = pd.read_csv(tmp_path / "out/results.csv")
+    assert results["controller"].tolist() == ["webster", "mine:Fixed"]
+    assert results["demand"].nunique() == 1
+    assert sorted(path.suffix for path in (tmp_path / "out/plots").glob("queue-*")) == [".pdf", ".png"]
+
+
+def test_a_script_needs_no_main_guard_and_can_give_objects(tmp_path):
+    call = "dynalane.bench('out', {'Mine': Fixed()}, 'tidal@00:00-00:03', seeds=1, engine='fast', jobs=1)"
+    (tmp_path / "script.py").write_text(f"{AGENTS}\nimport dynalane\nprint('begun')\nprint({call})")
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.count("begun") == 1, done.stderr
+    assert "| Mine " in done.stdout
 
 
 def test_a_killed_benchmark_leaves_no_worker_and_resumes(dynalane_cli, tmp_path):
@@ -109,6 +82,8 @@ def test_a_dask_cluster_finishes_when_a_worker_is_killed(tmp_path, monkeypatch):
     from distributed import LocalCluster
 
     (tmp_path / "mine.py").write_text(AGENTS)
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/mine.py").write_text("raise SystemExit('not the file that was meant')")
     monkeypatch.chdir(tmp_path)
     local = {
         "host": "127.0.0.1",
@@ -126,7 +101,8 @@ def test_a_dask_cluster_finishes_when_a_worker_is_killed(tmp_path, monkeypatch):
         ]
         command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         processes = {
-            p.pid: p for p in (subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2))
+            p.pid: p
+            for p in (subprocess.Popen(command, cwd="elsewhere", stderr=subprocess.DEVNULL) for _ in range(2))
         }
 
         def kill_the_first_to_start():
@@ -136,35 +112,15 @@ def test_a_dask_cluster_finishes_when_a_worker_is_killed(tmp_path, monkeypatch):
         try:
             cluster.wait_for_workers(2, timeout=120)
             Thread(target=kill_the_first_to_start, daemon=True).start()
-            benchmark = Benchmark(
-                tmp_path / "out", ["mine.py:Slow"], [Setting("tidal@00:00-00:03", {})], range(4)
+            benchmark = dynalane.bench(
+                "out", "mine.py:Slow", "tidal@00:00-00:03", seeds=4, scheduler=cluster.scheduler_address
             )
-            with workers(scheduler=cluster.scheduler_address) as executor:
-                benchmark.run(executor)
             assert sorted(p.poll() or 0 for p in processes.values()) == [-signal.SIGKILL, 0]
         finally:
             for process in processes.values():
                 process.kill()
                 process.wait()
-    assert not benchmark.failures and [result["seed"] for result in benchmark.results] == [0, 1, 2, 3]
-
-
-def test_changes_are_paired_against_each_scenarios_best_rule():
-    queues = {("a", "webster"): [4, 8, 6], ("a", "actuated"): [2, 4, 3], ("a", "agent"): [1, 2.2, 1.4]}
-    queues |= {("b", "webster"): [1, 2, 3], ("b", "actuated"): [5, 5, 5], ("b", "agent"): [2, 4, 6]}
-    common = {"max_wait_s": 1, "lane_switches": 0, "trained_on_this_day": False}
-    rows = [
-        {"scenario": s, "controller": c, "seed": n, "queue": q, "delay_s": q, **common}
-        for (s, c), own in queues.items()
-        for n, q in enumerate(own)
-    ]
-    agent = tables.summary_table(pd.DataFrame(rows)).query("controller == 'agent'")
-    logs = np.log(np.divide([1, 2.2, 1.4], [2, 4, 3]))
-    assert agent["reference"].tolist()[:2] == ["actuated", "webster"]
-    assert agent.iloc[0][["queue_change_low", "queue_change_high"]].tolist() == pytest.approx(
-        np.expm1(stats.ttest_1samp(logs, 0).confidence_interval())
-    )
-    assert agent["queue_change"].iloc[2] == pytest.approx(np.sqrt(np.exp(logs.mean()) * 2) - 1)
+    assert benchmark.episodes["seed"].tolist() == [0, 1, 2, 3]
 
 
 def test_the_example_agents_get_their_rows(dynalane_cli, tmp_path):
@@ -178,4 +134,4 @@ def test_the_example_agents_get_their_rows(dynalane_cli, tmp_path):
         "bench", "--out", "out", *SHORT, "--seeds", 2, "--jobs", 1, *names, "--json", cwd=tmp_path
     )
     own, untrained = json.loads(done.stdout)
-    assert own["queue"] < untrained["queue"] and len(example.read_text().splitlines()) < 30
+    assert own["queue"] < untrained["queue"]

@@ -1,102 +1,152 @@
-"""Running a benchmark so that it can stop at any point and resume without repeating or losing a result."""
+"""Running a benchmark's jobs so that it can stop at any point and resume without repeating or losing a result."""
 
+import dataclasses
+import functools
 import itertools
 import logging
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, field
+import os
+import queue
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from dynalane.agents.heuristics.controller import RuleController
-from dynalane.agents.registry import fingerprint
+from dynalane import checkpoints
+from dynalane.envs.scenarios.base import Scenario
 from dynalane.errors import DynalaneError
-from dynalane.experiments.bench.jobs import Setting, episode_job, tune_job
-from dynalane.experiments.resuming import JobStore, key_of
+from dynalane.experiments.bench.entrants import BenchController, BenchScenario, scenario_digest
+from dynalane.experiments.bench.jobs import DIFFERS, Venue, episode_job, explained, tune_job
+from dynalane.experiments.bench.record import JOBS, Played
+from dynalane.experiments.bench.tracking import fresh_imports, installed_packages
+from dynalane.experiments.resuming import JobStore, Result, changed_files, file_digest, key_of
 
-JOBS = "jobs"
-"""The subfolder that holds one JSON file for each finished job."""
 log = logging.getLogger(__name__)
 
-Done = Callable[[dict[str, Any]], None]
+
+@dataclasses.dataclass(frozen=True)
+class _Pair:
+    """A controller on a scenario, with the digests of both and of their files as the benchmark began."""
+
+    venue: Venue
+    described: dict[str, Any]
+    controller: BenchController
+    digest: str
+    files: dict[str, str]
 
 
-@dataclass
-class Benchmark:
-    """Controllers x scenarios x seeds.
+class Runner:
+    """Plays controllers x scenarios x seeds.
 
     Attributes:
-        results: One for each finished episode; ``label`` and ``setting`` are its names as they were given.
+        played: The finished episodes.
         failures: For each controller and scenario that failed, the first error.
+        reused: How many of the episodes an earlier run had finished.
     """
 
-    folder: Path
-    controllers: Sequence[str]
-    settings: Sequence[Setting]
-    seeds: Sequence[int]
-    engine: str = "sumo"
-    tune: bool = True
-    results: list[dict[str, Any]] = field(default_factory=list, init=False)
-    failures: dict[tuple[str, str], str] = field(default_factory=dict, init=False)
-    reused: int = field(default=0, init=False)
-
-    def run(self, executor: Executor) -> None:
-        """Do every job that the folder does not hold yet. A rule is tuned before its episodes run."""
-        self._store = JobStore(self.folder / JOBS, executor)
-        self._running: dict[Future[Any], tuple[tuple[str, str], Done, bool]] = {}
-        digests = {setting.name: setting.digest() for setting in self.settings}
-        total = len(self.controllers) * len(self.settings) * len(self.seeds)
-        with tqdm(total=total, desc="Benchmark", unit="episode", mininterval=1) as self._bar:
-            for setting, controller in itertools.product(self.settings, self.controllers):
-                try:
-                    self._start(setting, digests[setting.name], controller)
-                except Exception as error:  # a user's module may raise anything as it is imported
-                    self._fail((controller, setting.name), error)
-            while self._running:
-                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-                    self._finish(future)
-        order = {name: n for n, name in enumerate([*self.controllers, *digests])}
-        self.results.sort(
-            key=lambda result: (order[result["setting"]], order[result["label"]], result["seed"])
-        )
-
-    def _start(self, setting: Setting, digest: str, controller: str) -> None:
-        weights, pair = fingerprint(controller), (controller, setting.name)
-
-        def keep(result: dict[str, Any]) -> None:
-            self.results.append(result | {"label": controller, "setting": setting.name})
-            self._bar.update()
-
-        def play(tuned: dict[str, Any]) -> None:
-            for seed in self.seeds:
-                self._submit(
-                    pair, keep, episode_job, setting, digest, tuned["controller"], weights, seed, self.engine
-                )
-
-        if self.tune and RuleController.parse(controller):
-            self._submit(pair, play, tune_job, setting, digest, controller)
-        else:
-            play({"controller": controller})
-
-    def _submit(
-        self, pair: tuple[str, str], done: Done, job: Callable[..., Any], setting: Setting, *arguments: Any
+    def __init__(
+        self, folder: Path, executor: Executor, seeds: Sequence[int], engine: str, tune: bool
     ) -> None:
-        future = self._store.submit(key_of(job.__name__, *arguments), job, setting, *arguments)
-        self._running[future] = pair, done, job is episode_job
+        self.played: list[Played] = []
+        self.failures: dict[tuple[str, str], str] = {}
+        self.reused = 0
+        self._store = JobStore(folder / JOBS, executor)
+        self._seeds = seeds
+        self._engine = engine
+        self._tune = tune
+        self._running: dict[Future[Result], tuple[_Pair, Callable[[Result, bool], None]]] = {}
+        self._finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
 
-    def _finish(self, future: "Future[Any]") -> None:
-        pair, done, is_episode = self._running.pop(future)
-        if error := future.exception():
-            self._fail(pair, error)
+    def run(
+        self, controllers: Sequence[BenchController], scenarios: Mapping[BenchScenario, Scenario]
+    ) -> None:
+        """Do every job that the folder does not hold yet. A rule is tuned before its episodes run."""
+        digests = self._digests(controllers, scenarios)
+        total = len(digests) * len(scenarios) * len(self._seeds)
+        with tqdm(total=total, desc="Benchmark", unit="episode", mininterval=1) as self._bar:
+            for scenario, loaded in scenarios.items():
+                venue = Venue(os.getcwd(), scenario, scenario_digest(loaded))
+                files = _file_digests(loaded.files_read())
+                for controller, digest in digests.items():
+                    model = [controller.folder / checkpoints.INDEX] if controller.folder else []
+                    self._start(
+                        _Pair(venue, loaded.described(), controller, digest, files | _file_digests(model))
+                    )
+            while self._running:
+                self._finish(self._finished.get())
+        pairs = itertools.product(scenarios, controllers)
+        order = {(scenario.label, one.label, one.name): n for n, (scenario, one) in enumerate(pairs)}
+        self.played.sort(key=lambda one: (order[one.scenario, one.label, one.name], one.result["seed"]))
+
+    def _digests(
+        self, controllers: Sequence[BenchController], scenarios: Mapping[BenchScenario, Scenario]
+    ) -> dict[BenchController, str]:
+        digests = {}
+        for controller in controllers:
+            try:
+                with fresh_imports():
+                    digests[controller] = controller.digest()
+            except (Exception, SystemExit) as error:  # a user's module may raise anything as it is imported
+                for scenario in scenarios:
+                    self._fail(controller, scenario, error)
+        return digests
+
+    def _start(self, pair: _Pair) -> None:
+        name = pair.controller.name
+        if self._tune and pair.controller.is_rule:
+            future = self._store.submit(key_of("tune", pair.venue.digest, name), tune_job, pair.venue, name)
+            self._await(future, pair, lambda tuned, _: self._play(pair, tuned["controller"]))
         else:
-            self.reused += not self._store.keep(future) and is_episode
-            done(future.result())
+            self._play(pair, name)
 
-    def _fail(self, pair: tuple[str, str], error: BaseException) -> None:
-        if pair not in self.failures:
-            self.failures[pair] = (
-                str(error) if isinstance(error, DynalaneError) else f"{type(error).__name__}: {error}"
+    def _play(self, pair: _Pair, name: str) -> None:
+        controller = dataclasses.replace(pair.controller, name=name)
+        ours = controller.is_rule or controller.folder
+        version = key_of(name, pair.digest, [] if ours else installed_packages())
+        for seed in self._seeds:
+            key = key_of("episode", pair.venue.digest, version, seed, self._engine)
+            future = self._store.submit(
+                key, episode_job, pair.venue, controller, pair.digest, seed, self._engine
             )
-            log.error("%s failed on %s: %s", *pair, self.failures[pair])
+            self._await(future, pair, functools.partial(self._keep, pair, version))
+
+    def _keep(self, pair: _Pair, version: str, result: Result, is_new: bool) -> None:
+        files = {os.path.abspath(name): digest for name, digest in result["files_read"].items()}
+        self.played.append(
+            Played(
+                scenario=pair.venue.scenario.label,
+                conditions=pair.described | {"engine": self._engine},
+                scenario_version=pair.venue.digest,
+                label=pair.controller.label,
+                name=pair.controller.name,
+                controller_version=version,
+                files=pair.files | files,
+                result={key: value for key, value in result.items() if key != "files_read"},
+            )
+        )
+        self.reused += not is_new
+        self._bar.update()
+
+    def _await(self, future: "Future[Result]", pair: _Pair, then: Callable[[Result, bool], None]) -> None:
+        self._running[future] = pair, then
+        future.add_done_callback(self._finished.put)
+
+    def _finish(self, future: "Future[Result]") -> None:
+        pair, then = self._running.pop(future)
+        error = future.exception()
+        if not error and (changed := changed_files(future.result().get("files_read", {}))):
+            error = DynalaneError(f"{changed[0]} {DIFFERS}")
+        if error:
+            self._fail(pair.controller, pair.venue.scenario, error)
+        else:
+            then(future.result(), self._store.keep(future))
+
+    def _fail(self, controller: BenchController, scenario: BenchScenario, error: BaseException) -> None:
+        if (controller.name, scenario.label) not in self.failures:
+            self.failures[controller.name, scenario.label] = explained(error)
+            log.error("%s failed on %s: %s", controller.name, scenario.label, explained(error))
+
+
+def _file_digests(paths: Sequence[Path]) -> dict[str, str]:
+    return {os.path.abspath(path): file_digest(path) for path in paths}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,19 @@ def _days(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
     if value is not None and value.count("..") != 1:
         raise click.BadParameter("give the first and last day, as in 2015-01-01..2015-08-31.")
     return (value.split("..")[0], value.split("..")[1]) if value else None
+
+
+def _timing(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, int] | None:
+    timing = {}
+    for value in values:
+        match = re.fullmatch(r" *([a-z][a-z_-]*) *= *(\d+)(?:\.0*)? *s? *", value.lower())
+        if not match:
+            raise click.BadParameter(f"give a name and whole seconds, as in min_green_s=15, not {value!r}.")
+        name = match[1].replace("-", "_")
+        if name in timing:
+            raise click.BadParameter(f"{name} is given twice.")
+        timing[name] = int(match[2])
+    return timing or None
 
 
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -37,11 +51,37 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--saturation-loss",
         {"type": float, "help": "Slow discharge on dynamic lanes by this share, such as 0.23."},
     ),
+    "timing": (
+        "--timing",
+        {
+            "multiple": True,
+            "metavar": "NAME=VALUE",
+            "callback": _timing,
+            "help": "Seconds for step_s, min_green_s, yellow_s, all_red_s, walk_clear_s, max_red_s or hold_s. "
+            "Repeatable.",
+        },
+    ),
     "routes": (
         "--routes",
         {"type": shared_options.FILE, "multiple": True, "help": "Route files for a .net.xml. Repeatable."},
     ),
-    "at_signal": ("--at-signal", {"help": "On your own network, the signal that the counts were taken at."}),
+    "at_signal": (
+        "--at-signal",
+        {
+            "multiple": True,
+            "metavar": "SITE=SIGNAL",
+            "help": "On your own network, the signal at which a site was counted, unless it has the site's id. "
+            "Repeatable.",
+        },
+    ),
+    "match": (
+        "--match",
+        {
+            "multiple": True,
+            "metavar": "SITE:SIDE=EDGE",
+            "help": "Correct the road that an approach or turn is matched to. Repeatable.",
+        },
+    ),
 }
 
 

@@ -12,6 +12,19 @@ from dynalane.experiments.cli import scenario_options, shared_options
 log = logging.getLogger(__name__)
 
 
+def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
+    """Split at spaces outside quotes. A backslash stays, since Windows paths have them."""
+    lexer = shlex.shlex(value, posix=True)
+    lexer.whitespace_split = True
+    lexer.escape = lexer.commenters = ""
+    try:
+        return list(lexer)
+    except ValueError:
+        raise click.BadParameter(
+            "a quote is not closed. Put a path with an apostrophe in double quotes."
+        ) from None
+
+
 @click.command("run")
 @click.argument("scenario")
 @click.option(
@@ -28,7 +41,12 @@ log = logging.getLogger(__name__)
     help="Tune a rule first, on other seeds. By default, where the fast engine can.",
 )
 @click.option("--gui", is_flag=True, help="Watch in SUMO-GUI.")
-@click.option("--sumo-args", default="", help='More options for SUMO, as "--tripinfo-output trips.xml".')
+@click.option(
+    "--sumo-args",
+    default="",
+    callback=_words,
+    help='More options for SUMO, as "--tripinfo-output trips.xml".',
+)
 @shared_options.as_json
 def command(
     scenario: str,
@@ -38,35 +56,45 @@ def command(
     engine: str,
     tune: bool | None,
     gui: bool,
-    sumo_args: str,
+    sumo_args: list[str],
     as_json: bool,
 ) -> None:
     """Play one episode of SCENARIO, a built-in name, a .toml or a .sumocfg, and print its measures."""
-    from tqdm import tqdm
+    from dynalane.experiments.episodes import MEASURES, run_episode
 
-    from dynalane.envs.scenarios.load import load_scenario
-    from dynalane.experiments.episodes import MEASURES, run_episode, tuned_name
-
-    try:
-        words = shlex.split(sumo_args)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--sumo-args") from None
     with scenario_options.stdout_to_stderr():
-        loaded = load_scenario(scenario, **settings)
-        if tune or (tune is None and not loaded.sumo_only):
-            controller = tuned_name(controller, loaded)
-        steps = -(-loaded.episode(seed).duration_s // loaded.timing.step_s)
-        with tqdm(total=steps, desc="Simulating", unit="step", leave=False, disable=None) as bar:
-            result = run_episode(
-                loaded, controller, seed, engine, gui=gui, sumo_args=words, watch=lambda *_: bar.update()
-            )
+        result = run_episode(
+            scenario,
+            controller,
+            seed,
+            engine,
+            tune=tune,
+            gui=gui,
+            sumo_args=sumo_args,
+            progress=True,
+            **settings,
+        )
     if result["trained_on_this_day"]:
         log.warning("%s was trained on this day, so the result flatters it.", controller)
     if as_json:
         click.echo(json.dumps(result, indent=2))
-        return
-    click.echo(
-        f"{loaded.name}{' (synthetic)' * loaded.synthetic}, seed {seed}, {engine} engine\n{result['controller']}"
-    )
-    for name in MEASURES:
-        click.echo(f"  {name:<14}{result[name]:>10{'.2f' if isinstance(result[name], float) else ','}}")
+    else:
+        described = result["scenario"]
+        click.echo(
+            f"{described['name']}{' (synthetic)' * described['synthetic']}, seed {seed}, {engine} engine"
+        )
+        click.echo(result["controller"])
+        for name in MEASURES:
+            click.echo(f"  {name:<14}{_shown(result[name]):>10}")
+    if jam := result.get("jam"):
+        click.echo(
+            f"Jammed from {jam['since_s']} s at {jam['where']}: {jam['vehicles']} vehicles were stuck for good. "
+            "The measures say how early the roads locked, and not how well they were controlled.",
+            err=as_json,
+        )
+
+
+def _shown(value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return format(value, ".2f" if isinstance(value, float) else ",")
