@@ -17,7 +17,8 @@ from dynalane.files import atomic, write_text
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 differs only in the agents' settings, which ``agents.learning.models`` translates."""
 INDEX = "checkpoint.json"
 
 
@@ -35,7 +36,7 @@ def save(folder: Path, kind: str, tensors: Mapping[str, "Tensor"], record: Mappi
     weights = _weights_path(folder, index)
     with atomic(weights) as scratch:
         scratch.write_bytes(data)
-    write_text(folder / INDEX, json.dumps(index, indent=2) + "\n")
+    write_text(folder / INDEX, _as_json(index) + "\n")
     if previous and previous != weights:
         previous.unlink(missing_ok=True)
 
@@ -69,6 +70,12 @@ def load(folder: Path, *kinds: str) -> tuple[dict[str, "Tensor"], dict[str, Any]
     if hashlib.sha256(data).hexdigest() != index["sha256"]:
         raise InputError(f"{weights} is missing, truncated or altered: it does not match {INDEX}.")
     return safetensors.torch.load(data), index
+
+
+def _as_json(index: Mapping[str, Any]) -> str:
+    """One line for each key, so that a long log does not bury the settings."""
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in index.items()]
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def _weights_path(folder: Path, index: Mapping[str, Any]) -> Path:

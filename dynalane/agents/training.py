@@ -1,221 +1,215 @@
-"""A training run, whatever the agent: the time budget, progress, logs, checkpoints and resuming."""
+"""Training an agent: from a user's arguments to a run, or to a message that says what is wrong with them."""
 
-import abc
-import contextlib
-import csv
-import importlib.util
-import io
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import logging
+import math
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from tqdm import tqdm
 
 from dynalane import checkpoints
-from dynalane.agents.trained import NETWORK, load_weights
-from dynalane.envs.control.step import Outcome
+from dynalane.agents.catalogue import AgentKind, agent_kind
+from dynalane.agents.learning import models
+from dynalane.agents.learning.learner import TrainingGround
+from dynalane.agents.learning.run import LOG, LOG_COLUMNS, Length, TrainingRun
+from dynalane.agents.registry import model_folder
+from dynalane.agents.rollout import practice_engine
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.world import MAX_MEMBERS, SEEDS, World
+from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
+from dynalane.envs.world import SEEDS
 from dynalane.errors import InputError
-from dynalane.files import claim, write_text
+from dynalane.files import claim, guard_outputs
+from dynalane.settings import Settings
 
-FIRST_TRAINING_SEED = 2_000_000
-"""Training never draws a seed below this, so the seeds that users evaluate on are unseen."""
-LOG_COLUMNS = ("trained_s", "steps", "queue")
-_FINE_TUNING_FROM = (
-    0.75  # a trained model starts this far along the schedules, so as not to lose what it knows
-)
-_LOG_EVERY_S, _SAVE_EVERY_S = 5.0, 30.0
-
-Rewards = NDArray[np.float64]
-Progress = Callable[[], float]
-"""Gives the share of the budget that is spent."""
+DEFAULT_BUDGET_S = 600
+_EPISODE_S = 3600  # training plays random stretches of this length, so that a batch spans the whole day
+log = logging.getLogger(__name__)
 
 
-def rate_share(done: float) -> float:
-    """The share of the full learning rate at this progress: all of it at first, then falling to almost none."""
-    return min(max(1.6 * (1 - done), 0.02), 1)
+def train(
+    agent: str,
+    out: str | os.PathLike[str],
+    scenario: ScenarioLike | None = None,
+    *,
+    budget_s: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    engine: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    init: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    force: bool = False,
+    **overrides: Any,
+) -> dict[str, Any]:
+    """Train an agent, and save it in the folder ``out``, which then names it as a controller.
 
+    Args:
+        agent: ``mtgad``, ``mtgad-plus``, ``frap``, ``sb3-dqn``, ``sb3-ppo``, ``sb3-a2c`` or ``sb3-maskable-ppo``.
+        scenario: What to train on, in random hours. By default the counts if there are any, or else ``random``.
+        budget_s: The time to train, that before a resume included. Ten minutes, unless ``steps`` is given.
+        steps: The steps of single signals to train for. With these alone, a seed always gives the same weights.
+        engine: By default the fastest that can run the scenario.
+        settings: Changes to the agent's settings.
+        init: A shipped agent or a trained folder, whose weights and settings to start from.
+        resume: Continue the model in ``out``, if there is one.
+        force: Replace a ``log.csv`` in ``out`` that training did not write. A model is never replaced.
+        overrides: Changes to the scenario, as for ``load_scenario``.
 
-class Learner(abc.ABC):
-    """One learning method. The run saves and restores its ``network`` and ``optimizer``."""
+    Returns:
+        The model's record, as in its ``checkpoint.json``.
+    """
+    folder = Path(out)
+    length = _length(budget_s, steps)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
+    start = _model_to_start_from(init)
+    earlier = _model_to_resume(folder, resume)
+    agent, chosen = _settings(agent, dict(settings or {}), folder if earlier else start)
+    loaded = _scenario(scenario, overrides)
+    _guard_log(folder, loaded, bool(earlier), force)
+    engine = engine or earlier.get("engine") or practice_engine(loaded, "Training")
 
-    settings: msgspec.Struct
-    network: torch.nn.Module
-    optimizer: torch.optim.Optimizer
-
-    @abc.abstractmethod
-    def learn(self, progress: Progress) -> Iterator[Rewards]:
-        """Learn without end, yielding now and then the default reward of each step taken since."""
-
-    def descend(self, loss: torch.Tensor, most: float | None = None) -> None:
-        """Take one gradient step, with the gradient's norm cut to ``most``."""
-        self.optimizer.zero_grad()
-        torch.autograd.backward(loss)
-        if most:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), most, foreach=True)
-        self.optimizer.step()
-
-
-@dataclass
-class TrainingRun:
-    """What to train on, for how long, and where the result goes. ``start`` is a model to begin from."""
-
-    kind: str
-    scenario: Scenario
-    folder: Path
-    budget_s: float
-    engine: str = "fast"
-    seed: int = 0
-    start: Path | None = None
-    trained_s: float = field(default=0.0, init=False)
-    steps: int = field(default=0, init=False)
-    closing: contextlib.ExitStack = field(default_factory=contextlib.ExitStack, init=False)
-
-    def members(self, wanted: int) -> int:
-        """How many environments to run: as wanted on the fast engine, and one for each core on SUMO."""
-        return (
-            wanted
-            if self.engine == "fast"
-            else min(wanted, numba.config.NUMBA_NUM_THREADS, MAX_MEMBERS[self.engine])
+    random = np.random.default_rng([seed, earlier.get("steps", 0)])
+    exact_batch = "envs" in (settings or {}) or earlier.get("exact_batch", False)
+    ground = TrainingGround(loaded, engine, random, exact_batch)
+    with claim(folder), ground.closing:
+        ground.closing.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # the networks are too small to gain from more
+        torch.manual_seed(int(random.integers(SEEDS)))
+        learner = agent_kind(agent).learner(chosen, ground)
+        record = _as_stored(
+            kind=agent,
+            settings=learner.settings,
+            scenario=loaded.described(),
+            site=loaded.site,
+            days=list(loaded.days),
+            engine=engine,
+            seed=int(seed),
         )
-
-    def world(self, members: int) -> World:
-        """A world that is closed with the run."""
-        scenarios = [self.scenario] * self.members(members)
-        return self.closing.enter_context(
-            World(scenarios, self.engine, threads=1, sumo_args=["--no-warnings"] * (self.engine == "sumo"))
-        )
-
-    def next_seeds(self, world: World) -> dict[int, int]:
-        """New training seeds for every member."""
-        return dict(
-            enumerate(self.random.integers(FIRST_TRAINING_SEED, SEEDS, len(world.scenarios)).tolist())
-        )
-
-    def start_episodes(self, world: World) -> Outcome:
-        """New episodes. Half start with all lanes straight, as they do in use, and the rest in any assignment."""
-        world.reset(self.next_seeds(world))
-        left_share = (2 * torch.rand(world.rows, 1) - 1).clamp(min=0)
-        return world.start_in(torch.rand(world.rows, world.shape.dynamic_lanes) < left_share)
-
-    def train(self, build: Callable[["TrainingRun"], Learner], resume: bool = False) -> dict[str, Any]:
-        """Train until the budget is spent, counting time before a resume, and return the checkpoint's record."""
-        with claim(self.folder), self.closing:
-            tensors, record = self._earlier(resume)
-            self.trained_s, self.steps = record.get("trained_s", 0.0), record.get("steps", 0)
-            self.random = np.random.default_rng([self.seed, self.steps])
-            torch.manual_seed(int(self.random.integers(SEEDS)))
-            torch.set_num_threads(1)  # the networks are too small to gain from more
-            learner = build(self)
-            if record:
-                self._restore(learner, tensors, record)
-            elif self.start:
-                load_weights(learner.network, checkpoints.load(self.start, self.kind)[0], self.start)
-            self._origins = (
-                record.get("started_from", []) if record or not self.start else _lineage(self.start)
-            )
-            if self.trained_s < self.budget_s:
-                self._loop(learner, record.get("log", []))
-        return checkpoints.describe(self.folder)
-
-    def _earlier(self, resume: bool) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-        exists = (self.folder / checkpoints.INDEX).exists()
-        if exists and not resume:
-            raise InputError(
-                f"{self.folder} already holds a model. Continue it with --resume, or choose another --out."
-            )
-        return checkpoints.load(self.folder, self.kind) if exists else ({}, {})
-
-    def _described(self, learner: Learner) -> dict[str, Any]:
-        scenario = self.scenario
-        data = {"scenario": scenario.described(), "site": scenario.site, "days": list(scenario.days)}
-        return _as_stored({"settings": learner.settings, **data, "engine": self.engine, "seed": self.seed})
-
-    def _restore(self, learner: Learner, tensors: Mapping[str, torch.Tensor], record: dict[str, Any]) -> None:
-        settings = msgspec.convert(record.get("settings"), type(learner.settings))  # with fields added since
-        record = record | _as_stored({"settings": settings})
-        for key, value in self._described(learner).items():
-            if record.get(key) != value:
-                raise InputError(
-                    f"{self.folder} was trained with other {key}: {record.get(key)}. Resume with the options that "
-                    "started it (only --budget may change), or choose another --out."
-                )
-        load_weights(learner.network, tensors, self.folder)
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for name, tensor in tensors.items():
-            if not name.startswith(NETWORK):
-                _, index, part = name.split(".")
-                state.setdefault(int(index), {})[part] = tensor
-        learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": state})
-
-    def _loop(self, learner: Learner, log: list[Sequence[float]]) -> None:
-        head = _FINE_TUNING_FROM if self._origins else 0.0
-        outcomes = learner.learn(lambda: head + (1 - head) * min(self.trained_s / self.budget_s, 1.0))
-        next(outcomes)  # compiling and starting up are not training
-        began = time.monotonic() - self.trained_s
-        logged_s, saved_s, rewards = self.trained_s, self.trained_s, []
-        bar_format = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s{postfix}"
-        board = self._tensorboard()
-        with tqdm(
-            desc=f"Training {self.kind}", total=self.budget_s, initial=self.trained_s, bar_format=bar_format
-        ) as bar:
-            try:
-                while self.trained_s < self.budget_s:
-                    earned = next(outcomes)
-                    self.trained_s, self.steps = time.monotonic() - began, self.steps + len(earned)
-                    rewards.append(earned.mean())
-                    if (
-                        self.trained_s - logged_s >= max(_LOG_EVERY_S, self.budget_s / 500)
-                        or self.trained_s >= self.budget_s
-                    ):
-                        log.append((round(self.trained_s, 1), self.steps, round(-float(np.mean(rewards)), 4)))
-                        logged_s, rewards, bar.n = self.trained_s, [], min(self.trained_s, self.budget_s)
-                        bar.set_postfix_str(f"{self.steps:,} steps, queue {log[-1][2]:.2f}")
-                        if board:
-                            board.add_scalar("train/queue", log[-1][2], self.steps)
-                    if self.trained_s - saved_s >= _SAVE_EVERY_S:
-                        self._save(learner, log)
-                        saved_s = self.trained_s
-            finally:  # Ctrl-C keeps what has been learned
-                self._save(learner, log)
-
-    def _tensorboard(self) -> Any:
-        if not importlib.util.find_spec("tensorboard"):
-            return None
-        from torch.utils.tensorboard import SummaryWriter
-
-        return self.closing.enter_context(SummaryWriter(str(self.folder / "tensorboard")))
-
-    def _save(self, learner: Learner, log: list[Sequence[float]]) -> None:
-        tensors = {NETWORK + name: tensor for name, tensor in learner.network.state_dict().items()}
-        for index, parts in learner.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{index}.{part}": tensor for part, tensor in parts.items()}
-        spent = {
-            "trained_s": self.trained_s,
-            "budget_s": self.budget_s,
-            "steps": self.steps,
-            "started_from": self._origins,
-            "log": log,
+        if earlier:
+            _require_same(folder, earlier, record, type(chosen), start)
+        record |= {
+            "days_passed_over": len(loaded.passed_over),
+            "exact_batch": exact_batch,
+            "started_from": (earlier.get("started_from") or []) if earlier else _lineage(start),
         }
-        checkpoints.save(self.folder, self.kind, tensors, self._described(learner) | spent)
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([LOG_COLUMNS, *log])
-        write_text(self.folder / "log.csv", text.getvalue())
+        so_far = {key: earlier[key] for key in ("trained_s", "steps", "log", "learning") if key in earlier}
+        run = TrainingRun(learner, folder, length, record | so_far)
+        if earlier:
+            run.restore()
+        elif start:
+            models.load_weights(learner.network, start)
+        if run.done < 1:
+            run.train()
+    return checkpoints.describe(folder)
 
 
-def _as_stored(record: dict[str, Any]) -> dict[str, Any]:
+def _length(budget_s: float | None, steps: int | None) -> Length:
+    if budget_s is not None and not 0 < budget_s < math.inf:
+        raise InputError(f"`budget_s` must be above 0, not {budget_s}.")
+    if steps is not None and not (1 <= steps < math.inf and steps == int(steps)):
+        raise InputError(f"`steps` must be a whole number from 1 up, not {steps}.")
+    return Length(budget_s, int(steps)) if steps else Length(budget_s or DEFAULT_BUDGET_S, None)
+
+
+def _model_to_start_from(init: str | os.PathLike[str] | None) -> Path | None:
+    if init is None:
+        return None
+    if folder := model_folder(os.fspath(init)):
+        return folder
+    raise InputError(f"`init` names {init}, which is neither a shipped agent nor a folder.")
+
+
+def _model_to_resume(folder: Path, resume: bool) -> dict[str, Any]:
+    """The record of the model in ``folder``; empty if there is none."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a model needs a folder. Choose another `out`.")
+    if not (folder / checkpoints.INDEX).exists():
+        return {}
+    if not resume:
+        raise InputError(
+            f"{folder} already holds a model. Continue it with `resume=True`, or choose another `out`."
+        )
+    return models.describe(folder)
+
+
+def _settings(agent: str, changes: dict[str, Any], model: Path | None) -> tuple[str, Settings]:
+    """The kind of agent, and its defaults, or else the settings of ``model``, with the user's ``changes``."""
+    kind: AgentKind = agent_kind(agent)
+    base = kind.defaults
+    if model:
+        record = models.describe(model)
+        if agent not in (record["kind"], record["stored_kind"]):
+            raise InputError(f"{model} holds a model of kind {record['kind']}, not {agent}.")
+        if agent != record["kind"]:
+            log.info("%s has the network of today's %s, and goes on as that.", model, record["kind"])
+            agent = record["kind"]
+            kind = agent_kind(agent)
+        base = models.stored_settings(model, type(kind.defaults))
+    known = [name for name in base.__struct_fields__ if name not in kind.fixed]
+    if unknown := [name for name in changes if name not in known]:
+        raise InputError(f"{agent} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
+    if changes.get("raw_counts", getattr(base, "raw_counts", False)) and "range_m" in changes:
+        raise InputError("range_m does not apply with raw_counts=true, which counts the whole approach.")
+    try:
+        stated = msgspec.to_builtins(changes, enc_hook=lambda number: number.item())
+        return agent, msgspec.convert(msgspec.to_builtins(base) | stated, type(base))
+    except msgspec.ValidationError as error:
+        raise InputError(f"A setting of {agent} is wrong: {error}") from None
+
+
+def _scenario(scenario: ScenarioLike | None, overrides: dict[str, Any]) -> Scenario:
+    if isinstance(scenario, Scenario):
+        return load_scenario(scenario, **overrides)
+    counted = overrides.get("counts") is not None
+    defaults: dict[str, Any] = {"window_s": _EPISODE_S}
+    if counted and not (overrides.get("day") or overrides.get("days")):
+        overrides = overrides | {"days": ("0001-01-01", "9999-12-31")}
+    return load_scenario(scenario or ("day" if counted else "random"), **defaults | overrides)
+
+
+def _guard_log(folder: Path, scenario: Scenario, resuming: bool, force: bool) -> None:
+    """A log is ours only if it lies beside the model that is resumed, and starts as ours do."""
+    path = folder / LOG
+    ours = resuming and path.is_file() and path.read_bytes().startswith(",".join(LOG_COLUMNS).encode())
+    guard_outputs(path, inputs=scenario.files_read(), force=force, ours=[path] if ours else [])
+
+
+def _require_same(
+    folder: Path, earlier: dict[str, Any], record: dict[str, Any], kind: type[Settings], start: Path | None
+) -> None:
+    """Refuse to resume with arguments that would have started another run."""
+    before = earlier | _as_stored(settings=models.stored_settings(folder, kind))
+    different = [key for key, value in record.items() if not _agree(before.get(key), value)]
+    if start and (earlier.get("started_from") or [])[-1:] != _lineage(start)[-1:]:
+        different.append("started_from")
+    if different:
+        raise InputError(
+            f"{folder} was trained with other {different[0]}: {before.get(different[0])}. Resume with the "
+            "arguments that started it (only `budget_s` and `steps` may change), or choose another `out`."
+        )
+
+
+def _agree(stored: Any, now: Any) -> bool:
+    """Whether two records are the same, but for fields that a junction's description has gained since."""
+    if not (isinstance(stored, dict) and isinstance(now, dict)):
+        return bool(stored == now)
+    if isinstance(stored.get("lanes"), dict) and "plan" not in stored["lanes"]:
+        stored = stored | {"lanes": now.get("lanes")}
+    return stored == now
+
+
+def _as_stored(**record: Any) -> dict[str, Any]:
     return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
 
 
-def _lineage(folder: Path) -> list[dict[str, Any]]:
+def _lineage(folder: Path | None) -> list[dict[str, Any]]:
     """The models that a model started from, itself last, each with the counted days that it saw."""
+    if not folder:
+        return []
     record = checkpoints.describe(folder)
     return [*(record.get("started_from") or []), {key: record.get(key) for key in ("sha256", "site", "days")}]

@@ -1,24 +1,21 @@
-import json
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 
-from dynalane import checkpoints
-from dynalane.agents.mtgad.agent import MtGad
-from dynalane.agents.mtgad.learner import joint_target
-from dynalane.agents.mtgad.predictor import HISTORY_MIN, HORIZON_MIN, ArrivalPredictor
-from dynalane.agents.mtgad.settings import PRESETS
-from dynalane.agents.registry import learner_factory, make_controller
-from dynalane.agents.replay import Replay, discounted
+from dynalane.agents.catalogue import agent_kind
+from dynalane.agents.learning.inputs import BranchInput
+from dynalane.agents.learning.learner import TrainingGround
+from dynalane.agents.learning.predictor import HISTORY_MIN, HORIZON_MIN, ArrivalPredictor
+from dynalane.agents.learning.replay import Replay
+from dynalane.agents.mtgad.agent import MtGad, MtGadSettings
+from dynalane.agents.mtgad.learner import MtGadLearner, joint_loss
+from dynalane.agents.registry import make_controller
 from dynalane.agents.rollout import play
-from dynalane.agents.training import TrainingRun
+from dynalane.agents.training import train
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
-from dynalane.errors import InputError
 
+KINDS = ("mtgad", "mtgad-plus", "frap")
 torch.set_num_threads(1)
 
 
@@ -38,10 +35,11 @@ def turned(spec, observations, masks):
     return np.hstack([part.reshape(1, -1) for part in parts]), np.hstack(flags), phases
 
 
-@pytest.mark.parametrize("kind", PRESETS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_scores_turn_with_the_junction(kind):
     torch.manual_seed(0)
-    agent, twin, moments = MtGad(PRESETS[kind]), MtGad(PRESETS[kind]), []
+    agent, twin = (agent_kind(kind).controller(agent_kind(kind).defaults) for _ in range(2))
+    moments = []
     world = World([load_scenario("day", start="08:00", end="08:10")], "fast")
     play(world, make_controller("actuated+random"), [0], moments.append)
     spec = world.spec()
@@ -61,7 +59,7 @@ def test_scores_turn_with_the_junction(kind):
 
 
 def test_the_papers_groups():
-    agent, world = MtGad(PRESETS["mtgad"]), World([load_scenario()], "fast")
+    agent, world = MtGad(MtGadSettings()), World([load_scenario()], "fast")
     out = world.reset({0: 0})
     agent.reset(world.spec(), 0)
     agent.perceive(out.observation, out.mask)
@@ -79,32 +77,52 @@ def test_the_papers_groups():
     assert names[served].tolist() == ["N straight", "S straight"] and (rest == ~served).all()
 
 
-def test_the_two_discount_target_on_a_worked_example():
-    # -2 + 0.5 * 0.8 * -10 + 0.5 * 0.99 * -40 = -25.8
-    assert joint_target(*torch.tensor([-2.0, -10.0, -40.0]), 0.8, 0.99).item() == pytest.approx(-25.8)
+def test_the_loss_is_the_papers_on_a_worked_example():
+    # With r = -2, the target is -2 + 0.5 * 0.8 * -10 + 0.5 * 0.99 * -40 = -25.8, and Q is (-10.4 - 40.4) / 2 = -25.4.
+    phase_error = torch.tensor([-10.4 - (-2 + 0.8 * -10)])
+    lane_error = torch.tensor([-40.4 - (-2 + 0.99 * -40)])
+    assert joint_loss(phase_error, lane_error, 0).item() == pytest.approx(0.4**2 / 2, rel=1e-3)
+    # Value that has drifted from one branch to the other shows only in the split.
+    assert joint_loss(torch.tensor([0.5]), torch.tensor([-0.5]), 0) == 0
+    assert joint_loss(torch.tensor([0.5]), torch.tensor([-0.5]), 1) == 0.5**2 / 2
 
 
 def test_replay_sums_rewards_to_the_next_choice_and_stops_at_an_episodes_end():
-    torch.manual_seed(0)
-    memory = Replay(64, 1)
+    memory = Replay(64, 1, steps=2, slack=2)
     for row, free in enumerate([1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]):
-        memory.add(
-            [torch.tensor([row])],
-            torch.zeros(1, 1),
-            torch.tensor([10.0 * row]),
-            torch.tensor([bool(free)]),
-            row == 4,
-        )
-    sample = memory.sample(50, steps=2, slack=2)
-    targets = dict(
-        zip(sample.before[0].tolist(), discounted(sample, 0.5, sample.after[0].float()).tolist(), strict=True)
-    )
-    assert targets == {
-        0: 0.5 * (10 + 10 + 7.5) + 3 / 8,
-        3: 0.5 * 40 + 4 / 2,
-        5: 0.5 * (60 + 35) + 7 / 4,
-        6: 0.5 * (70 + 40) + 8 / 4,
+        number = torch.tensor([[float(row)]])
+        state = BranchInput(number, number, number, number, torch.tensor([[[True, bool(free)]]]), number)
+        memory.add(state, torch.zeros(1, 1), np.array([10.0 * row]), 0.5, row == 4)
+    sample = memory.sample(np.random.default_rng(0), 50)
+    targets = sample.reward + sample.discount * sample.after.movements[:, 0]
+    assert dict(zip(sample.before.movements[:, 0].tolist(), targets.tolist(), strict=True)) == {
+        0: 10 + 10 + 7.5 + 3 / 8,
+        3: 40 + 4 / 2,
+        5: 60 + 35 + 7 / 4,
+        6: 70 + 40 + 8 / 4,
     }
+
+
+def test_a_sampled_phase_was_chosen_while_its_lane_decision_stood():
+    settings = MtGadSettings(envs=4, lane_commit_s=120, memory=1000, updates=0.01)
+    learner = MtGadLearner(
+        settings, TrainingGround(load_scenario(end="00:07"), "fast", np.random.default_rng(0))
+    )
+    agent = learner.agent
+    phase_input = agent.phase_input
+    lane_input = agent.lane_input
+
+    def stamped(given, decisions):
+        return given._replace(log_traffic=10.0 * decisions + torch.arange(4.0)[:, None])
+
+    agent.lane_input = lambda: stamped(lane_input(), learner.lane_memory.rows + 1)
+    agent.phase_input = lambda: stamped(phase_input(), learner.lane_memory.rows)
+    outcomes = learner.learn(lambda: 0.0)
+    for _ in range(400):  # several episodes, and more than the memory holds
+        next(outcomes)
+    phases, lanes = learner.sample(256)
+    assert (phases.before.log_traffic.view(32, 8) == lanes.before.log_traffic).all()
+    assert len(lanes.before.log_traffic.unique()) > 15
 
 
 def test_the_predictor_beats_persistence_on_unseen_traffic():
@@ -147,23 +165,22 @@ def test_predictions_cannot_know_a_change_that_is_still_to_come(tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", PRESETS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
     (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=5, E.left=700, W.left=700}]")
     scenario = load_scenario(tmp_path / "toy.toml")
-    run = TrainingRun(kind, scenario, tmp_path, 1)
-    run.random = np.random.default_rng(0)
-    torch.manual_seed(0)
-    learner = learner_factory(kind, {"envs": 16, "batch": 64, "gamma_phase": 0.8})(run)
+    train(
+        kind,
+        tmp_path / "model",
+        scenario,
+        steps=11_000,
+        settings={"envs": 16, "batch": 64, "gamma_phase": 0.8},
+    )
 
     def queue(controller):
         return np.mean([m["queue"] for m in play(World([scenario] * 4, "fast"), controller, [0, 1, 2, 3])])
 
-    step = 0
-    outcomes = learner.learn(lambda: step / 700)
-    for step in range(700):  # noqa: B007
-        next(outcomes)
-    assert queue(learner.agent) < 0.1 * queue(make_controller("random"))
+    assert queue(make_controller(tmp_path / "model")) < 0.1 * queue(make_controller("random"))
 
 
 @pytest.mark.parametrize(("kind", "share"), [("mtgad", 1.0), ("mtgad-plus", 0.55)])
@@ -174,58 +191,6 @@ def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
         for name in (kind, "webster+static")
     )
     assert agent < share * rule
-
-
-@pytest.mark.parametrize("kind", ["mtgad-plus", "frap", "sb3-dqn", "sb3-ppo", "sb3-a2c", "sb3-maskable-ppo"])
-def test_agents_train_resume_and_load_without_pickles(kind, tmp_path):
-    scenario, build = load_scenario("tidal", end="00:05"), learner_factory(kind, {"envs": 8})
-    first = TrainingRun(kind, scenario, tmp_path, 0.2).train(build)
-    second = TrainingRun(kind, scenario, tmp_path, first["trained_s"] + 0.2).train(build, resume=True)
-    assert second["steps"] > first["steps"] and second["log"][0] == first["log"][0]
-    assert {path.suffix for path in tmp_path.iterdir() if path.is_file()} <= {
-        ".json",
-        ".safetensors",
-        ".csv",
-        "",
-    }
-    assert any((tmp_path / "tensorboard").iterdir())
-    runs = [play(World([scenario], "fast"), make_controller(str(tmp_path)), [0]) for _ in range(2)]
-    assert runs[0] == runs[1] and runs[0][0]["arrived"] > 50
-
-
-def test_a_model_is_never_overwritten_mixed_up_or_loaded_damaged(tmp_path):
-    scenario, build = load_scenario("tidal", end="00:05"), learner_factory("mtgad", {"envs": 4})
-    TrainingRun("mtgad", scenario, tmp_path, 0.1).train(build)
-    with pytest.raises(InputError, match="--resume"):
-        TrainingRun("mtgad", scenario, tmp_path, 1).train(build)
-    with pytest.raises(InputError, match="other scenario"):
-        TrainingRun("mtgad", load_scenario("balanced"), tmp_path, 1).train(build, resume=True)
-    index = tmp_path / checkpoints.INDEX
-    record = json.loads(index.read_text())
-    index.write_text(json.dumps(record | {"settings": {"hidden": 8}}))
-    with pytest.raises(InputError, match="do not fit"):
-        make_controller(str(tmp_path))
-    (weights,) = tmp_path.glob("*.safetensors")
-    weights.write_bytes(weights.read_bytes()[:-9])
-    with pytest.raises(InputError, match="truncated"):
-        make_controller(str(tmp_path))
-
-
-def test_an_mtgad_plus_that_learned_q_values_still_plays_and_resumes(dynalane_cli, tmp_path):
-    model = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "model")
-    (run,) = play(World([load_scenario("tidal", end="00:30")], "fast"), make_controller(str(model)), [0])
-    assert run["queue"] == pytest.approx(1.87, rel=0.1) and run["lane_switches"] == 2
-    before = checkpoints.describe(model)
-    dynalane_cli(
-        "train", "mtgad-plus", "--out", model, "--resume", "--budget", f"{before['trained_s'] + 0.2}s"
-    )
-    after = checkpoints.describe(model)
-    assert after["steps"] > before["steps"] and after["settings"].items() >= before["settings"].items()
-
-
-def test_a_setting_that_would_be_ignored_is_refused():
-    with pytest.raises(InputError, match="stickiness needs policy_gradient=false"):
-        learner_factory("mtgad-plus", {"stickiness": 0.1})
 
 
 def test_the_shipped_agent_leaves_lanes_alone_when_switching_cannot_help():

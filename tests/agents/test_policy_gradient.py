@@ -1,17 +1,19 @@
 import pytest
 import torch
 
-from dynalane.agents.policy_gradient import Moment, advantages, policy_loss, returns, value_loss
+from dynalane.agents.learning.policy_gradient import Decisions, advantages, policy_loss, returns, value_loss
 
 
-def moment(junctions, queue, surplus):
-    return Moment(torch.tensor(junctions).long(), (), None, None, torch.tensor(queue), torch.tensor(surplus))
+def step(junctions, queue, surplus):
+    return Decisions(
+        torch.tensor(junctions).long(), (), None, None, torch.tensor(queue), torch.tensor(surplus)
+    )
 
 
-def test_returns_pass_over_moments_without_a_choice():
-    # The second junction has no choice at the second moment. Gamma and lambda are both a half.
-    moments = [moment([0, 1], [2.0, 4.0], [1.0, 1.0]), moment([0], [6.0, 8.0], [4.0, 4.0])]
-    queues, surpluses = returns(moments, torch.tensor([0.0, 0.0, 20.0]), torch.tensor([10.0, 12.0]), 0.5, 0.5)
+def test_returns_pass_over_steps_without_a_choice():
+    # The second junction has no choice at the second step. Gamma and lambda are both a half.
+    steps = [step([0, 1], [2.0, 4.0], [1.0, 1.0]), step([0], [6.0, 8.0], [4.0, 4.0])]
+    queues, surpluses = returns(steps, torch.tensor([0.0, 0.0, 20.0]), torch.tensor([10.0, 12.0]), 0.5, 0.5)
     later = (6 + 10) / 2
     assert queues.tolist() == [(2 + (20 + later) / 2) / 2, (4 + (8 + 12) / 2) / 2, later]
     assert surpluses.tolist() == [1 + 4 / 4, 1 + 4 / 2, 4]

@@ -24,6 +24,8 @@ class Rule(abc.ABC):
 
     grid: ClassVar[Grid] = {}
     """The values that tuning tries for each parameter; the first is the default."""
+    initial_modes: NDArray[Any] | None = None
+    """After ``reset``, the modes that a lane rule wants the lanes to start in."""
 
     def __init__(self, **parameters: ArrayLike) -> None:
         for name, value in parameters.items():
@@ -38,7 +40,8 @@ class Rule(abc.ABC):
 
     def reset(self, spec: Spec, seed: int) -> None:
         """Prepare for new episodes."""
-        self.spec, self.rows = spec, np.arange(len(spec))
+        self.spec = spec
+        self.rows = np.arange(len(spec))
         self.value = {
             name: np.broadcast_to(np.asarray(v, float), len(spec)) for name, v in self.parameters.items()
         }
@@ -68,13 +71,15 @@ def cycle(signal: Signal, shape: Shape) -> Cycle:
     phases = len(signal.phases)
     aspects[:phases, : len(signal.movements)] = [signal.aspects(phase) for phase in signal.phases]
     relies = (aspects == aspects.max(0)) & (aspects >= PERMITTED) & (aspects[:phases].min(0) < PERMITTED)
-    basic, overlaps = np.isin(np.arange(shape.phases), shortest_cycle(signal)), relies @ relies.T
+    basic = np.isin(np.arange(shape.phases), shortest_cycle(signal))
+    overlaps = relies @ relies.T
     order: list[Any] = []
     for first in np.flatnonzero(basic):
         between = overlaps[first] & ~basic
         order += [first, *np.flatnonzero(between), *np.flatnonzero(overlaps[between].any(0) & basic)]
     place = np.argsort(list(dict.fromkeys([*order, *range(shape.phases)])))
-    dynamic, lanes = {lane.lane for lane in signal.dynamic_lanes}, signal.stop_lanes
+    dynamic = {lane.lane for lane in signal.dynamic_lanes}
+    lanes = signal.stop_lanes
     uses = np.zeros((shape.movements, len(lanes)))
     for link in signal.links:
         if link.source in lanes and link.source not in dynamic:

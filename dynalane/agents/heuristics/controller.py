@@ -5,6 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.agents.controller import Controller
 from dynalane.agents.heuristics.base import Rule
 from dynalane.agents.heuristics.lanes import LANE_RULES
 from dynalane.agents.heuristics.signals import SIGNAL_RULES, Native
@@ -15,11 +16,12 @@ _RULE = r"\s*([a-z-]+)\s*(?:\(([^()]*)\))?\s*"
 _NAME = re.compile(rf"{_RULE}(?:\+{_RULE})?")
 
 
-class RuleController:
+class RuleController(Controller):
     """Runs two rules side by side."""
 
     def __init__(self, signals: Rule, lanes: Rule) -> None:
-        self.signals, self.lanes = signals, lanes
+        self.signals = signals
+        self.lanes = lanes
         self.native = isinstance(signals, Native)
 
     @classmethod
@@ -49,13 +51,15 @@ class RuleController:
         self.spec = spec
         self.signals.reset(spec, 2 * seed)
         self.lanes.reset(spec, 2 * seed + 1)
-        self.initial_modes = getattr(self.lanes, "initial_modes", None)
+        self.initial_modes = self.lanes.initial_modes
 
     def act(self, observations: NDArray[np.float32], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
-        seen, (phases, modes) = self.spec.view(observations), self.spec.split(masks)
+        seen = self.spec.view(observations)
+        phases, modes = self.spec.split(masks)
         actions = np.zeros((len(observations), 1 + self.spec.shape.dynamic_lanes), np.int64)
         if not self.native:
-            actions[:, 0], actions[:, 1:] = self.signals.choose(seen, phases), self.lanes.choose(seen, modes)
+            actions[:, 0] = self.signals.choose(seen, phases)
+            actions[:, 1:] = self.lanes.choose(seen, modes)
         return actions
 
 

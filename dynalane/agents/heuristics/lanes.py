@@ -50,7 +50,8 @@ class Timetable(Rule):
         return np.asarray(self.table[self.rows, slot.clip(0, self.table.shape[1] - 1)])
 
     def _delays(self, j: int, per_hour: Floats) -> Floats:
-        spec, timing = self.spec, {name: int(values[j]) for name, values in self.spec.timing.items()}
+        spec = self.spec
+        timing = {name: int(values[j]) for name, values in spec.timing.items()}
         flows = np.pad(per_hour, [(0, 0), (0, spec.shape.movements - per_hour.shape[1])])[:, None]
         times = (
             timing["yellow_s"] + timing["all_red_s"],
@@ -87,7 +88,8 @@ class Schedule(Timetable):
 
 def cheapest_path(costs: Floats, moves: Floats) -> NDArray[np.intp]:
     """The sequence of choices with the least sum of ``costs[slot, choice]`` and ``moves[from, to]``."""
-    totals, came_from = costs[0], []
+    totals = costs[0]
+    came_from = []
     for cost in costs[1:]:
         options = totals[:, None] + moves
         came_from.append(options.argmin(0))
@@ -113,7 +115,8 @@ class Queue(Rule):
 
     def reset(self, spec: Spec, seed: int) -> None:
         super().reset(spec, seed)
-        self._waiting, self._steps = np.zeros(spec.fixed_lanes.shape), np.zeros(len(spec))
+        self._waiting = np.zeros(spec.fixed_lanes.shape)
+        self._steps = np.zeros(len(spec))
 
     def choose(self, seen: View[Any], allowed: Flags) -> NDArray[Any]:
         self._waiting += seen.waiting + seen.backlog
@@ -123,11 +126,13 @@ class Queue(Rule):
         if not due.any():
             return np.asarray(modes)
         pairs = (self.rows[:, None, None], self.spec.lane_movements)
-        waiting, fixed = (self._waiting / self._steps[:, None])[pairs], self.spec.fixed_lanes[pairs]
+        waiting = (self._waiting / self._steps[:, None])[pairs]
+        fixed = self.spec.fixed_lanes[pairs]
         extra = np.stack([1 - modes, modes], -1)
         now, other = ((waiting / np.maximum(fixed + lanes, 1)).max(-1) for lanes in (extra, 1 - extra))
         better = other * self.value["hysteresis"][:, None] + self.value["margin"][:, None] < now
-        self._waiting[due], self._steps[due] = 0, 0
+        self._waiting[due] = 0
+        self._steps[due] = 0
         return np.asarray(np.where(better & due[:, None], 1 - modes, modes))
 
 

@@ -7,13 +7,17 @@ import numpy as np
 
 from dynalane.agents.heuristics.base import Grid, Rule
 from dynalane.agents.heuristics.controller import RuleController
-from dynalane.agents.rollout import play
+from dynalane.agents.rollout import play, practice_engine
+from dynalane.envs.engines.choice import REFERENCE_ENGINE
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import World
 
 FIRST_TUNING_SEED = 1_000_000
-_FINALISTS, _FINAL_SEEDS = 6, 6
-_LEADERS, _SUMO_SEEDS = 4, 2
+_FINALISTS = 6
+_FINAL_SEEDS = 6
+_SLOW_FINAL_SEEDS = 2
+_LEADERS = 4
+_MOST_ROWS = 1024  # signals in one batch
 _LONG_S = 4 * 3600  # a longer episode holds several seeds' worth of traffic
 
 Values = dict[str, float]
@@ -31,7 +35,7 @@ def tune(controller: RuleController, scenario: Scenario) -> RuleController:
     signals, lanes = (_open(rule) for rule in (controller.signals, controller.lanes))
     if not any(signal.dynamic_lanes for network in scenario.networks() for signal in network.signals):
         lanes = {}
-    if scenario.sumo_only:
+    if search.one_by_one:
         for part, grid in enumerate((signals, lanes)):
             for name in reversed(grid):
                 search.vary(part, {name: grid[name]})
@@ -48,7 +52,10 @@ def _open(rule: Rule) -> Grid:
 
 class _Search:
     def __init__(self, controller: RuleController, scenario: Scenario) -> None:
-        self.scenario, self.kinds = scenario, (type(controller.signals), type(controller.lanes))
+        self.scenario = scenario
+        self.engine = practice_engine(scenario, "Tuning")
+        self.one_by_one = self.engine == REFERENCE_ENGINE
+        self.kinds = (type(controller.signals), type(controller.lanes))
         signals, lanes = (
             {k: float(np.asarray(v)) for k, v in rule.parameters.items()}
             for rule in (controller.signals, controller.lanes)
@@ -62,7 +69,8 @@ class _Search:
         Returns:
             Whether the best candidate changed.
         """
-        before, names = self.best, list(grid)
+        before = self.best
+        names = list(grid)
         self.vary(part, {name: grid[name] for name in names[:2]})
         self.vary(part, {name: grid[name] for name in names[2:]}, _LEADERS)
         return self.best != before
@@ -88,9 +96,9 @@ class _Search:
 
     def finish(self) -> RuleController:
         """Choose among the best few, on fresh seeds."""
-        slow = self.scenario.sumo_only or self.scenario.episode(FIRST_TUNING_SEED).duration_s > _LONG_S
+        slow = self.one_by_one or self.scenario.episode(FIRST_TUNING_SEED).duration_s > _LONG_S
         finalists = self.ranked()[: _FINALISTS // 2 if slow else _FINALISTS]
-        seeds = FIRST_TUNING_SEED + 1 + np.arange(_SUMO_SEEDS if slow else _FINAL_SEEDS)
+        seeds = FIRST_TUNING_SEED + 1 + np.arange(_SLOW_FINAL_SEEDS if slow else _FINAL_SEEDS)
         return self.controller([finalists[int(np.argmin(self.measure(finalists, seeds.tolist())))]], 1)
 
     def controller(self, candidates: Sequence[Candidate], rows: int) -> RuleController:
@@ -108,14 +116,12 @@ class _Search:
 
     def measure(self, candidates: Sequence[Candidate], seeds: list[int]) -> list[float]:
         """Each candidate's mean queue over ``seeds``."""
-        if not candidates:
-            return []
-        if self.scenario.sumo_only:
-            with World([self.scenario]) as world:
-                runs = [
-                    play(world, self.controller([one], 1), [seed])[0] for one in candidates for seed in seeds
-                ]
-        else:
-            with World([self.scenario] * len(candidates) * len(seeds), "fast") as world:
-                runs = play(world, self.controller(candidates, len(seeds)), seeds * len(candidates))
-        return list(np.reshape([run["queue"] for run in runs], (len(candidates), -1)).mean(1))
+        signals = len(self.scenario.networks()[0].signals)
+        members = 1 if self.one_by_one else max(_MOST_ROWS // signals, 1)
+        episodes = list(itertools.product(candidates, seeds))
+        queues: list[float] = []
+        for first in range(0, len(episodes), members):
+            batch, batch_seeds = zip(*episodes[first : first + members], strict=True)
+            with World([self.scenario] * len(batch), self.engine, quiet=True) as world:
+                queues += [run["queue"] for run in play(world, self.controller(batch, signals), batch_seeds)]
+        return list(np.reshape(queues, (len(candidates), len(seeds))).mean(1))

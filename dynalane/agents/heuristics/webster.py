@@ -43,7 +43,8 @@ def green_times(
     cycle: Cycle, critical: Floats, change_s: Any, min_green_s: Any, longest_s: Any, stretch: Any = 1.0
 ) -> Floats:
     """``[phase]`` greens of the cycle ``stretch * (1.5 L + 5) / (1 - Y)``, split by critical ratio."""
-    lost_s, total = cycle.basic.sum(-1) * change_s, critical.sum(-1)
+    lost_s = cycle.basic.sum(-1) * change_s
+    total = critical.sum(-1)
     cycle_s = np.minimum(stretch * (1.5 * lost_s + 5) / (1 - np.minimum(total, _MAX_RATIO)), longest_s)
     greens_s = critical * ((cycle_s - lost_s) / np.maximum(total, 1e-9))[..., None]
     return np.where(cycle.basic | (critical > 0), np.maximum(greens_s, np.asarray(min_green_s)[..., None]), 0)
@@ -52,12 +53,14 @@ def green_times(
 def total_delay(
     cycle: Cycle, per_hour: Floats, lanes: Floats, change_s: float, min_green_s: float, longest_s: float
 ) -> Floats:
-    """Vehicles delayed at any moment under the basic cycle: the uniform and overflow terms of the HCM."""
+    """Vehicles delayed at any time under the basic cycle: the uniform and overflow terms of the HCM."""
     ratios = flow_ratios(cycle, per_hour, lanes)
     greens_s = green_times(cycle, critical_ratios(cycle, ratios), change_s, min_green_s, longest_s)
     cycle_s = (greens_s.sum(-1) + cycle.basic.sum() * change_s)[..., None]
     green = np.where(cycle.relies.any(0), (greens_s + 1) @ cycle.relies / cycle_s, 1).clip(0.01, 1)
-    load, capacity, hours = ratios / green, green * np.maximum(lanes, 1) * SATURATION_PER_HOUR, 0.5
+    load = ratios / green
+    capacity = green * np.maximum(lanes, 1) * SATURATION_PER_HOUR
+    hours = 0.5
     uniform_s = 0.5 * cycle_s * (1 - green) ** 2 / np.maximum(1 - np.minimum(load, 1) * green, 0.01)
     overflow_s = 900 * hours * (load - 1 + np.sqrt((load - 1) ** 2 + 4 * load / (capacity * hours)))
     return np.asarray((per_hour * (uniform_s + overflow_s)).sum(-1) / 3600)

@@ -1,134 +1,85 @@
-"""Training MT-GAD: exploring on a batch of junctions, and multi-timescale Q-learning from replay."""
+"""MT-GAD's multi-timescale Q-learning: one loss for the joint action, with a discount for each branch."""
 
-from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dynalane.agents.mtgad.agent import MtGad
-from dynalane.agents.mtgad.inputs import BranchInput
-from dynalane.agents.mtgad.settings import MtGadSettings
-from dynalane.agents.q_learning import QLearner, best_value, explored, log_reward
-from dynalane.agents.replay import Replay, discounted
-from dynalane.agents.training import Progress, Rewards, TrainingRun
-from dynalane.envs.control.step import Outcome
+from dynalane.agents.learning.learner import TrainingGround, log_reward
+from dynalane.agents.learning.q_learning import QLearner, decisions, q_values
+from dynalane.agents.learning.replay import Transitions
+from dynalane.agents.mtgad.agent import MtGad, MtGadSettings
 
-_LANE_UPDATE_SHARE = 6  # one update of the lane branch for this many of the phase branch
-_FORCED_STEPS = 4  # a change of phase and its minimum green leave no choice for up to this long
-_PARTS = len(BranchInput._fields)
+_PHASES_PER_LANE_DECISION = 8  # in a batch, so that the lane branch's values are worked out less often
 
 
-def joint_target(
-    reward: Tensor, best_phase: Tensor, best_lane: Tensor, gamma_phase: float, gamma_lane: float
-) -> Tensor:
-    """The paper's target: ``r + 0.5 gamma_P max Q_P(s') + 0.5 gamma_V max Q_V(s')``."""
-    return reward + 0.5 * gamma_phase * best_phase + 0.5 * gamma_lane * best_lane
+def joint_loss(phase_error: Tensor, lane_error: Tensor, split_weight: float) -> Tensor:
+    """The paper's loss, from each branch's error against its own discounted target.
+
+    With ``Q = 0.5 Q_P + 0.5 Q_V``, the mean of the two errors is the paper's
+    ``Q - (r + 0.5 gamma_P max Q_P(s') + 0.5 gamma_V max Q_V(s'))``. That fixes only the sum of the branches,
+    so value is free to drift from one to the other. Their difference pins it.
+    """
+    joint = 0.5 * (phase_error + lane_error)
+    split = 0.5 * (phase_error - lane_error)
+    zero = torch.zeros_like(joint)
+    return nn.functional.huber_loss(joint, zero) + split_weight * nn.functional.huber_loss(split, zero)
 
 
 class MtGadLearner(QLearner):
-    """Learns with the paper's joint target, or with a target for each branch on its own timescale."""
+    """Learns from joint actions: a choice of phase, with the lane decision that was in force at the time.
 
+    Each branch's step runs from one of its decisions to a later one: half a minute for phases, minutes for lanes.
+    """
+
+    logged = ("loss", "phase_value", "lane_value", "predictor_loss")
     settings: MtGadSettings
 
-    def __init__(self, settings: MtGadSettings, run: TrainingRun) -> None:
-        self.agent = MtGad(settings)
-        super().__init__(settings, run, self.agent.network)
-        self.agent.prepare_training(run.scenario)
-        self.lane_memory = Replay(settings.memory // 4, self.world.rows)
-        self._has_lanes = self.world.shape.dynamic_lanes > 0
+    def __init__(self, settings: MtGadSettings, ground: TrainingGround) -> None:
+        super().__init__(MtGad(settings), ground)
 
-    def episode(self, out: Outcome, progress: Progress) -> Iterator[Rewards]:
-        world, agent, settings = self.world, self.agent, self.settings
-        agent.reset(world.spec(), 0)
-        lane_reward, joint = torch.zeros(world.rows), settings.joint_target
-        while True:
-            agent.perceive(out.observation, out.mask)
-            phases = agent.phase_input()
-            lanes = agent.lane_input() if agent.lanes_due or (joint and self._has_lanes) else None
-            action, reward, over = agent.decide(phases, lanes), self._reward(out), bool(world.over().any())
-            action[:, :1] = explored(action[:, :1], phases.allowed, settings.explore_phase, progress())
-            if lanes and agent.lanes_due:
-                action[:, 1:] = explored(action[:, 1:], lanes.allowed, settings.explore_lane, progress())
-            free = phases.allowed.sum((1, 2)) > (0 if joint else 1)
-            self.memory.add([*phases, *(lanes if joint and lanes else ())], action, reward, free, over)
-            lane_reward += reward / agent.lane_steps
-            if lanes and not joint:
-                self.lane_memory.add(lanes, action, lane_reward, torch.ones_like(free), over)
-                lane_reward = torch.zeros(world.rows)
-            if over:
-                self.lane_memory.end_episode()
-                return
-            if (loss := agent.predictor_loss()) is not None:
-                self.descend(loss)
-            self.train(progress())
-            out = world.step(action.numpy())
-            yield out.reward
+    def reward(self, queue: NDArray[Any]) -> NDArray[Any]:
+        return log_reward(queue)
 
-    def losses(self) -> Iterator[Tensor]:
-        settings = self.settings
-        yield from self._joint_loss() if settings.joint_target else self._phase_loss()
-        if not settings.joint_target and self.updates % _LANE_UPDATE_SHARE == 0:
-            yield from self._lane_loss()
+    def update(self) -> None:
+        if sample := self.sample(self.settings.batch):
+            figures = self.loss(*sample)
+            self.descend(figures["loss"])
+            self.note(**figures)
 
-    def _reward(self, out: Outcome) -> Tensor:
-        queue = torch.tensor(-out.reward, dtype=torch.float32)
-        return log_reward(queue) if self.settings.log_reward else -torch.asinh(queue / 8) * 4
+    def sample(self, size: int) -> tuple[Transitions, Transitions | None] | None:
+        """Lane decisions, and for each of them in turn some choices of phase that were made while it stood."""
+        random = self.ground.random
+        memory = self.phase_memory
+        if not self.has_lanes:
+            phases = memory.sample(random, size)
+            return (phases, None) if phases else None
+        rows = self.lane_memory.starts()
+        still_kept = self.lane_starts[rows] >= memory.oldest
+        complete = self.lane_starts[rows + 1] + memory.span <= memory.rows
+        rows = rows[still_kept & complete]
+        if not len(rows):
+            return None
+        rows = rows[random.integers(len(rows), size=size // _PHASES_PER_LANE_DECISION)]
+        columns = random.integers(memory.columns, size=len(rows))
+        lanes = self.lane_memory.transitions(rows, columns)
+        rows = rows.repeat(_PHASES_PER_LANE_DECISION)
+        columns = columns.repeat(_PHASES_PER_LANE_DECISION)
+        return memory.sample_between(
+            random, self.lane_starts[rows], self.lane_starts[rows + 1], columns
+        ), lanes
 
-    def _values(
-        self, name: str, before: Sequence[Tensor], choices: Tensor, after: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """For a branch, ``[batch, decision]``: Q of the choices made, and the best that is allowed afterwards."""
-        online, target = self.network.get_submodule(name), self.target.get_submodule(name)
-        taken = online(BranchInput(*before)).gather(-1, choices[..., None])[..., 0]
-        with torch.no_grad():
-            later = BranchInput(*after)
-            return taken, best_value(
-                target(later), later.allowed, online(later) if self.settings.double else None
-            )
+    def loss(self, phases: Transitions, lanes: Transitions | None) -> dict[str, Tensor]:
+        """The loss on a sample, and each branch's values."""
+        q_phase, best_phase = q_values(self.network.phases, self.target.phases, phases)
+        phase_error = q_phase - (phases.reward + phases.discount * best_phase)
+        if not lanes:
+            return {"loss": joint_loss(phase_error, phase_error, 0.0), "phase_value": q_phase}
 
-    def _joint_loss(self) -> Iterator[Tensor]:
-        """``Q = 0.5 Q_P + 0.5 Q_V``, with ``Q_V`` the mean over dynamic lanes, against :func:`joint_target`."""
-        if not (sample := self.memory.sample(self.settings.batch, 1)):
-            return
-        before, action, rewards, _, after = sample
-        gamma_phase, gamma_lane = (
-            self.agent.discount(self.settings.gamma_phase),
-            self.agent.discount(self.settings.gamma_lane),
-        )
-        q_phase, best_phase = (
-            q[:, 0] for q in self._values("phases", before[:_PARTS], action[:, :1], after[:_PARTS])
-        )
-        q_lane = best_lane = torch.zeros_like(q_phase)
-        if self._has_lanes:
-            q_lane, best_lane = self._lane_values(before[_PARTS:], action[:, 1:], after[_PARTS:])
-        reward = rewards[:, 0] * (1 - (gamma_phase + gamma_lane) / 2)  # so that Q is the size of a reward
-        target = joint_target(reward, best_phase, best_lane, gamma_phase, gamma_lane)
-        yield nn.functional.huber_loss(0.5 * q_phase + 0.5 * q_lane, target)
-
-    def _phase_loss(self) -> Iterator[Tensor]:
-        if sample := self.memory.sample(self.settings.batch, self.settings.phase_steps, _FORCED_STEPS):
-            taken, best = self._values("phases", sample.before, sample.action[:, :1], sample.after)
-            yield nn.functional.huber_loss(
-                taken, discounted(sample, self.agent.discount(self.settings.gamma_phase), best)
-            )
-
-    def _lane_loss(self) -> Iterator[Tensor]:
-        if sample := self.lane_memory.sample(self.settings.batch, 1):
-            modes = sample.action[:, 1:]
-            taken, best = self._lane_values(sample.before, modes, sample.after)
-            switches = BranchInput(*sample.before).changes(modes)
-            target = discounted(
-                sample, self.agent.discount(self.settings.gamma_lane, self.agent.lane_steps), best
-            )
-            yield nn.functional.huber_loss(taken, target - self.settings.switch_cost * switches)
-
-    def _lane_values(
-        self, before: Sequence[Tensor], modes: Tensor, after: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """:meth:`_values` of the lane branch, as ``[batch]`` means over the dynamic lanes."""
-        exists = BranchInput(*before).groups[:, :, 0, 0].any(-1)
-        taken, best = (
-            (q * exists).sum(-1) / exists.sum(-1).clamp(min=1)
-            for q in self._values("lanes", before, modes, after)
-        )
-        return taken, best
+        q_lane, best_lane = q_values(self.network.lanes, self.target.lanes, lanes)
+        lane_error = q_lane - (lanes.reward + lanes.discount * best_lane)
+        lane_error = lane_error * decisions(lanes.before).any(-1)
+        phase_error = phase_error.view(len(lane_error), _PHASES_PER_LANE_DECISION)
+        loss = joint_loss(phase_error, lane_error[:, None], self.settings.split_weight)
+        return {"loss": loss, "phase_value": q_phase, "lane_value": q_lane}

@@ -6,21 +6,24 @@ from typing import Any
 
 import click
 
-from dynalane import checkpoints
 from dynalane.experiments.cli import scenario_options, shared_options
-
-_EPISODE_S = 3600  # training plays random stretches of this length, so that a batch spans the whole day
 
 
 def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
-    try:
-        return {
-            name.strip(): json.loads(value.lower()) for name, value in (text.split("=") for text in values)
-        }
-    except ValueError:
-        raise click.BadParameter(
-            "give a setting and its value, as in gamma_lane=0.95 or attention=false."
-        ) from None
+    changes: dict[str, Any] = {}
+    for text in values:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise click.BadParameter(
+                "give a setting and its value, as in gamma_lane=0.95 or attention=false."
+            )
+        if name in changes:
+            raise click.BadParameter(f"{name} is set twice.")
+        try:
+            changes[name] = json.loads(value.lower())
+        except ValueError:
+            changes[name] = value.lower()  # a bare word, as in network=frap
+    return changes
 
 
 @click.command("train")
@@ -30,9 +33,14 @@ def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 @scenario_options.scenario_options()
 @click.option(
     "--budget",
+    "budget_s",
     type=shared_options.Duration(),
-    default="10min",
-    help="Time to train in all, before a resume included.",
+    help="Time to train in all, before a resume included. 10min, unless --steps is given.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    help="Steps of single signals to train for in all. Without --budget, a seed always gives the same weights.",
 )
 @shared_options.seed
 @scenario_options.engine(None)
@@ -48,42 +56,21 @@ def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
     "--init", metavar="MODEL", help="Start from the weights of a shipped agent or a trained folder."
 )
 @click.option("--resume", is_flag=True, help="Continue the model in --out.")
+@click.option("--force", is_flag=True, help="Replace a log.csv in --out that train did not write.")
 @shared_options.as_json
 def command(
-    agent: str,
-    out: Path,
-    scenario: str | None,
-    settings: dict[str, Any],
-    budget: float,
-    seed: int,
-    engine: str | None,
-    changes: dict[str, Any],
-    init: str | None,
-    resume: bool,
-    as_json: bool,
+    agent: str, out: Path, settings: dict[str, Any], changes: dict[str, Any], as_json: bool, **options: Any
 ) -> None:
     """Train AGENT: mtgad, mtgad-plus, frap, sb3-dqn, sb3-ppo, sb3-a2c or sb3-maskable-ppo."""
-    from dynalane.agents.registry import learner_factory, model_folder
-    from dynalane.agents.training import TrainingRun
-    from dynalane.envs.scenarios.load import load_scenario
+    from dynalane.agents.training import train
 
-    start = model_folder(init) if init else None
-    if init and not start:
-        raise click.BadParameter(f"{init} is neither a shipped agent nor a folder.", param_hint="--init")
-    build = learner_factory(agent, changes, out if resume and (out / checkpoints.INDEX).exists() else start)
-    if "counts" in settings and not {"day", "days"} & set(settings):
-        settings["days"] = ("0001-01-01", "9999-12-31")
-    with scenario_options.stdout_to_stderr():
-        loaded = load_scenario(
-            scenario or ("day" if "counts" in settings else "random"), window_s=_EPISODE_S, **settings
-        )
-        engine = engine or ("sumo" if loaded.sumo_only else "fast")
-        with shared_options.if_stopped(
-            f"The last save is in {out}. To go on, run the same command with --resume."
-        ):
-            record = TrainingRun(agent, loaded, out, budget, engine, seed, start).train(build, resume)
-    summary = {key: record[key] for key in ("kind", "trained_s", "steps", "engine", "seed")}
-    summary |= {"out": str(out), "days": len(loaded.days), "days_passed_over": len(loaded.passed_over)}
-    text = f"Trained {agent} for {record['trained_s']:.0f} s and {record['steps']:,} steps."
-    text += f" Use it with --controller {out}"
-    click.echo(json.dumps(summary, indent=2) if as_json else text)
+    advice = f"The last save is in {out}. To go on, run the same command with --resume."
+    with scenario_options.stdout_to_stderr(), shared_options.if_stopped(advice):
+        record = train(agent, out, settings=changes, **options, **settings)
+    if as_json:
+        summary = {key: record[key] for key in ("kind", "trained_s", "steps", "engine", "seed")}
+        days = {"days": len(record["days"]), "days_passed_over": record.get("days_passed_over", 0)}
+        click.echo(json.dumps(summary | {"out": str(out)} | days, indent=2))
+    else:
+        spent = f"{record['trained_s']:.0f} s and {record['steps']:,} steps"
+        click.echo(f"Trained {record['kind']} for {spent}. Use it with --controller {out}")

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dynalane.agents.mtgad.inputs import BranchInput
-from dynalane.agents.mtgad.layers import attend, dense
-from dynalane.agents.mtgad.settings import MtGadSettings
+from dynalane.agents.learning.inputs import BranchInput, Names
+from dynalane.agents.learning.layers import attend, dense
 
 _SHARPNESS = 3.0
 _FORBIDDEN = -1e4
@@ -17,19 +16,19 @@ class PolicyBranch(nn.Module):
     The critic has an encoder of its own, since its gradient would otherwise drown the policy's.
 
     Args:
-        own_groups: How many of a choice's groups describe it; the others only describe the current choice.
         inertia: Added to the current choice's score, so that an untrained policy seldom changes.
     """
 
-    def __init__(
-        self, sizes: tuple[int, int, int], own_groups: int, inertia: float, settings: MtGadSettings
-    ) -> None:
+    def __init__(self, names: Names, hidden: int, attention: bool, inertia: float = 0.0) -> None:
         super().__init__()
-        hidden, (features, groups, action_features) = settings.hidden, sizes
-        self.own_groups, self.inertia = own_groups, inertia
+        features = len(names.features)
+        groups = len(names.groups)
+        action_features = len(names.actions)
+        self.own_groups = names.groups.index("rest")  # the rest describes only the current choice
+        self.inertia = inertia
         self.encoder = dense(features, hidden, hidden, last=True)
-        self.score = nn.Linear(hidden, 1, bias=False) if settings.attention else None
-        self.choice = nn.Linear(own_groups * hidden, hidden)
+        self.score = nn.Linear(hidden, 1, bias=False) if attention else None
+        self.choice = nn.Linear(self.own_groups * hidden, hidden)
         self.action = nn.Linear(action_features, hidden, bias=False)
         self.context = nn.Linear(groups * hidden + 1, hidden, bias=False)
         self.head = dense(hidden, hidden, 1)
@@ -40,29 +39,30 @@ class PolicyBranch(nn.Module):
         """Log-probabilities, ``[batch, decision, choice]``."""
         encoded = self.encoder(given.movements)
         batch, decisions, choices = given.allowed.shape
-        own, current = given.groups[..., : self.own_groups, :], _of_current(given, given.groups)
+        own = given.groups[..., : self.own_groups, :]
+        current = _of_current(given, given.groups)
         pooled = attend(encoded, torch.cat([own.flatten(1, 3), current.flatten(1, 2)], 1), self.score)
         of_own, of_current = pooled.split([own[0, ..., 0].numel(), current[0, ..., 0].numel()], 1)
-        level = given.level[:, None].expand(-1, decisions, -1)
-        context = self.context(torch.cat([of_current.reshape(batch, decisions, -1), level], -1))
+        log_traffic = given.log_traffic[:, None].expand(-1, decisions, -1)
+        context = self.context(torch.cat([of_current.reshape(batch, decisions, -1), log_traffic], -1))
         embedded = self.choice(of_own.reshape(batch, decisions, choices, -1) * 2) + self.action(given.actions)
         scores: Tensor = self.head((embedded + context[:, :, None]).relu_())[..., 0] * _SHARPNESS
-        scores = scores + self.inertia * given.actions[..., 0]
+        scores = scores + self.inertia * given.current
         return scores.masked_fill(~given.allowed, _FORBIDDEN).log_softmax(-1)
 
     def log_value(self, given: BranchInput) -> Tensor:
         """``[batch]`` the logarithm of the queue to come."""
         current = _of_current(given, given.groups)
         pooled = attend(self.critic_encoder(given.movements), current.flatten(1, 2), None)
-        level = given.level[:, None].expand(-1, current.shape[1], -1)
-        parts = pooled.view(*current.shape[:2], -1), _of_current(given, given.actions), level
+        log_traffic = given.log_traffic[:, None].expand(-1, current.shape[1], -1)
+        parts = pooled.view(*current.shape[:2], -1), _of_current(given, given.actions), log_traffic
         exists = current.flatten(2).any(-1)
         mean = (self.critic(torch.cat(parts, -1))[..., 0] * exists).sum(-1) / exists.sum(-1).clamp(min=1)
-        return torch.add(given.level[:, 0] + 0.5, (mean / 3).tanh(), alpha=3)
+        return torch.add(given.log_traffic[:, 0] + 0.5, (mean / 3).tanh(), alpha=3)
 
 
 def _of_current(given: BranchInput, part: Tensor) -> Tensor:
     """From ``[batch, decision, choice, ...]``, the entry of each decision's current choice."""
     batch, decisions, choices = given.allowed.shape
-    at = torch.arange(batch * decisions) * choices + given.actions[..., 0].argmax(-1).flatten()
+    at = torch.arange(batch * decisions) * choices + given.current.argmax(-1).flatten()
     return part.flatten(0, 2).index_select(0, at).view(batch, decisions, *part.shape[3:])

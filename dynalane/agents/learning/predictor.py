@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-HISTORY_MIN, HORIZON_MIN = 12, 5
+HISTORY_MIN = 12
+HORIZON_MIN = 5
 UNSEEN = -1.0
 """Stands in a history for a minute before the episode began."""
 _UNIT = 8.0
@@ -19,7 +20,9 @@ class ArrivalPredictor(nn.Module):
 
     def forward(self, history: Tensor) -> Tensor:
         """Vehicles per minute over the next ``HORIZON_MIN``, from ``[..., HISTORY_MIN]`` counts, oldest first."""
-        counts, seen = history.reshape(-1, HISTORY_MIN).clamp(min=0), history.reshape(-1, HISTORY_MIN) >= 0
+        minutes = history.reshape(-1, HISTORY_MIN)
+        counts = minutes.clamp(min=0)
+        seen = minutes != UNSEEN
         states, _ = self.lstm(torch.stack([counts / _UNIT, seen.float()], -1).flip(1))  # from now, backwards
         weight, offset = self.head(states).flip(1).unbind(-1)
         mean = (weight.masked_fill(~seen, -1e4).softmax(-1) * counts).sum(-1)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_CLIP, _MOST_ADVANTAGE = 0.2, 5.0
+_CLIP = 0.2
+_MOST_ADVANTAGE = 5.0
 _LEAST_QUEUE = 0.1  # added to a value that divides, so that an empty junction does not count without limit
 
 
-class Moment(NamedTuple):
+class Decisions(NamedTuple):
     """The decisions taken at one time, and what followed until the next such time."""
 
     junctions: Tensor  # [decider] the junctions that had a choice
@@ -22,7 +23,7 @@ class Moment(NamedTuple):
 
 
 def returns(
-    moments: Sequence[Moment], values: Tensor, last: Tensor, gamma: float, trace: float
+    steps: Sequence[Decisions], values: Tensor, last: Tensor, gamma: float, trace: float
 ) -> tuple[Tensor, Tensor]:
     """Each decision's lambda-return of the queue, and the surplus arrivals that went into it.
 
@@ -31,20 +32,24 @@ def returns(
 
     Args:
         values: The critic's estimate for every decision, in order.
-        last: ``[junction]`` its estimate after the last moment.
+        last: ``[junction]`` its estimate after the last step.
     """
-    ahead, luck = last, torch.zeros_like(last)
-    queues, surpluses = [], []
-    by_moment = values.split([len(moment.junctions) for moment in moments])
-    for moment, value in zip(reversed(moments), reversed(by_moment), strict=True):
-        ahead, luck = moment.queue.lerp(ahead, gamma), moment.surplus + gamma * luck
-        queues.append(ahead[moment.junctions])
-        surpluses.append(luck[moment.junctions])
-        ahead[moment.junctions], luck[moment.junctions] = value.lerp(queues[-1], trace), trace * surpluses[-1]
+    queue_ahead = last
+    surplus_ahead = torch.zeros_like(last)
+    queues = []
+    surpluses = []
+    by_step = values.split([len(step.junctions) for step in steps])
+    for step, value in zip(reversed(steps), reversed(by_step), strict=True):
+        queue_ahead = step.queue.lerp(queue_ahead, gamma)
+        surplus_ahead = step.surplus + gamma * surplus_ahead
+        queues.append(queue_ahead[step.junctions])
+        surpluses.append(surplus_ahead[step.junctions])
+        queue_ahead[step.junctions] = value.lerp(queues[-1], trace)
+        surplus_ahead[step.junctions] = trace * surpluses[-1]
     return torch.cat(queues[::-1]), torch.cat(surpluses[::-1])
 
 
-def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, level: Tensor) -> Tensor:
+def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, log_traffic: Tensor) -> Tensor:
     """The share by which each decision's queue was shorter than expected, less what arrivals explain.
 
     A share makes light traffic count as much as heavy. No action changes who arrives, so taking out the
@@ -52,7 +57,7 @@ def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, level: Tensor)
     units of its spread, without the outliers of a jam.
     """
     gains = (values - queues) / (values + _LEAST_QUEUE)
-    terms = torch.stack([torch.ones_like(gains), *(surpluses * level**power for power in range(3))], 1)
+    terms = torch.stack([torch.ones_like(gains), *(surpluses * log_traffic**power for power in range(3))], 1)
     fit: Tensor = torch.linalg.solve(terms.T @ terms + 1e-3 * torch.eye(4), terms.T @ gains)
     gains = gains - terms @ fit
     return (gains / (gains.square().mean().sqrt() + 1e-8)).clamp(-_MOST_ADVANTAGE, _MOST_ADVANTAGE)

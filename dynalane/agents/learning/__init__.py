@@ -1,0 +1,1 @@
+"""What the learned agents share: their inputs, layers, ways of learning and stored models."""
