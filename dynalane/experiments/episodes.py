@@ -93,8 +93,10 @@ def run_episode(
         if name and tunable and (tune or (tune is None and fastest_engine(loaded) != REFERENCE_ENGINE)):
             playing = make_controller(tuned_name(name, loaded))
         measures = _play(world, playing, int(seed), progress, watch)
+    folder = model_folder(name) if name else None
     return {
         **measures,
+        **({"training_steps": checkpoints.describe(folder).get("steps")} if folder else {}),
         "format": RESULT_FORMAT,
         "controller": playing.name
         if isinstance(playing, RuleController)

@@ -88,7 +88,7 @@ def test_one_bad_controller_does_not_flatten_the_plot():
     episodes = played({("a", "good"): [1, 1.2], ("a", "fair"): [2, 2.2], ("a", "bad"): [300, 310]})
     axis = plots.queue_figure("a", episodes, plots.colours_of(["good", "fair", "bad"])).axes[0]
     assert 2.1 < axis.get_ylim()[1] < 4
-    assert "off the scale, up to 305" in axis.get_legend().get_texts()[2].get_text()
+    assert "off the scale, up to 305" in axis.figure.legends[0].get_texts()[2].get_text()
     assert len(axis.collections) == 3
 
 

@@ -19,6 +19,7 @@ from dynalane.experiments.statistics import half_width
 _MODES = ListedColormap([np.array(lane_look(mode, False)[1]) / 255 for mode in (0, 1)])
 _COLOURS = [*colormaps["tab20"].colors[::2], *colormaps["tab20"].colors[1::2]]  # type: ignore[attr-defined]
 _SMOOTHING = 5  # points: minutes of an episode, or lines of a log
+_DENSE = 50  # points; smoothing a sparser curve would change its shape
 _IN_VIEW = 4  # the axis fits the controllers whose peak is within this factor of the best one's
 _BAND = {"alpha": 0.18, "linewidth": 0}
 
@@ -37,12 +38,13 @@ def queue_figure(title: str, played: Sequence[Played], colours: Colours) -> Figu
         by_label.setdefault(one.label, []).append(one)
     traces = {label: own[0].result["trace"] for label, own in by_label.items()}
     strips = {label: trace for label, trace in traces.items() if trace["lanes"]}
-    figure = Figure((10, 4 + 0.5 * len(strips)), layout="constrained")
+    figure = Figure((10, 4.5 + 0.5 * len(strips)), layout="constrained")
     axes = figure.subplots(
         1 + len(strips), sharex=True, squeeze=False, height_ratios=[8] + [1] * len(strips)
     )[:, 0]
     _draw_queues(axes[0], by_label, colours)
-    axes[0].set(title=_literal(title), ylabel=f"queue per lane, {_SMOOTHING}-minute mean and 95% interval")
+    figure.legend(loc="outside lower center", ncols=3, fontsize=8)
+    axes[0].set(title=_literal(title), ylabel=f"queue per lane\n({_SMOOTHING}-minute mean, 95% interval)")
     for axis, (label, trace) in zip(axes[1:], strips.items(), strict=True):
         _draw_modes(axis, label, trace)
     axes[-1].set_xlabel(
@@ -62,6 +64,7 @@ def learning_figure(curves: Mapping[str, Sequence[Curve]], colours: Colours) -> 
             if timed:
                 handles[_literal(label)] = _draw_runs(axis, timed, colours[label])
     by_steps.set(xlabel="steps of training", ylabel="queue per lane in training episodes", yscale="log")
+    by_steps.set_xscale("log")  # learners differ a hundredfold in the steps that they take
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_steps.yaxis.set_major_formatter(_PlainLog(labelOnlyBase=False))
     by_steps.yaxis.set_minor_formatter(_PlainLog(labelOnlyBase=False, minor_thresholds=(2, 0.5)))
@@ -110,7 +113,6 @@ def _draw_queues(axis: Axes, by_label: Mapping[str, Sequence[Played]], colours: 
         if not jams:  # the interval of a mean with a jam in it says nothing, and would cover the others
             axis.fill_between(minutes, mean - half, mean + half, color=colours[label], **_BAND)  # type: ignore[arg-type]
     axis.set_ylim(0, top)
-    axis.legend(fontsize=8, ncols=2)
 
 
 def _queues(own: Sequence[Played]) -> Any:
@@ -139,7 +141,8 @@ def _draw_runs(axis: Axes, runs: Sequence[tuple[Any, Sequence[float]]], colour: 
     """The mean and range of some runs, as far as all of them got."""
     points = np.unique(np.concatenate([clock for clock, _ in runs]))
     points = points[points <= min(clock[-1] for clock, _ in runs)]
-    queues = np.array([np.interp(points, clock, smoothed(queue), left=np.nan) for clock, queue in runs])
+    shown = [(clock, smoothed(queue) if len(queue) >= _DENSE else queue) for clock, queue in runs]
+    queues = np.array([np.interp(points, clock, queue, left=np.nan) for clock, queue in shown])
     if len(runs) > 1:
         axis.fill_between(points, np.nanmin(queues, 0), np.nanmax(queues, 0), color=colour, **_BAND)  # type: ignore[arg-type]
     return axis.plot(points, np.nanmean(queues, 0), color=colour, marker="." if len(points) < 3 else "")[0]

@@ -32,6 +32,7 @@ def episode_table(record: Record) -> pd.DataFrame:
             | {"jam_since_s": jam.get("since_s"), "jam_where": jam.get("where")}
             | {name: result[name] for name in ("engine", "trained_on_this_day", "format")}
             | {"model": one.name, "as_run": result["controller"], "outdated": outdated(one)}
+            | {"training_steps": result.get("training_steps", np.nan)}
             | {"synthetic": result["scenario"]["synthetic"], **result["versions"]}
         )
     return pd.DataFrame(rows)

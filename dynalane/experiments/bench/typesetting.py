@@ -12,6 +12,7 @@ _CAPTIONS = {"queue": "Queue per lane", "delay_s": "Delay (s)", "travel_s": "Tra
 _FORMS = {"queue": ".2f", "delay_s": ".1f", "travel_s": ".1f"}
 _REMARKS = {"trained_on_this_day": "trained on this day", "outdated": "its files have changed since"}
 _SCENARIOS_ABREAST = 4
+_EQUAL_STEPS = 1.05  # a learner overshoots its steps by up to one batch
 _MARKDOWN = {ord(mark): f"\\{mark}" for mark in "\\|<[*`"} | {ord("\n"): " "}
 _LATEX = {ord(mark): f"\\{mark}" for mark in "&%$#_{}"} | str.maketrans(
     {
@@ -43,6 +44,7 @@ def markdown(summary: pd.DataFrame, episodes: pd.DataFrame) -> str:
         lines += [f"## {scenario.translate(_MARKDOWN)}", ""]
         lines += ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table]
         lines += ["", *_jam_lines(episodes[episodes["scenario"] == scenario])]
+    lines += _training_lines(episodes)
     return "\n".join(lines)
 
 
@@ -95,6 +97,16 @@ def _jam_lines(episodes: pd.DataFrame) -> list[str]:
     return [*lines, ""] if lines else []
 
 
+def _training_lines(episodes: pd.DataFrame) -> list[str]:
+    steps = (
+        episodes.dropna(subset="training_steps").groupby("controller", sort=False)["training_steps"].mean()
+    )
+    if steps.empty or steps.max() <= _EQUAL_STEPS * steps.min():
+        return []
+    each = "; ".join(f"{label.translate(_MARKDOWN)}, {count:,.0f}" for label, count in steps.items())
+    return [f"The learners were not trained for equal steps: {each}.", ""]
+
+
 def _latex_table(rows: pd.DataFrame, key: str) -> list[str]:
     scenarios = list(rows["scenario"].unique())
     best = rows[~(rows["jammed"] > 0)].groupby("scenario")[key].min()
@@ -114,6 +126,7 @@ def _latex_table(rows: pd.DataFrame, key: str) -> list[str]:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{caption}}}",
+        r"\smallskip",
         rf"\begin{{tabular}}{{l{'r' * len(scenarios)}}}",
         r"\toprule",
         " & ".join(["Controller", *(name.translate(_LATEX) for name in scenarios)]) + r" \\",
