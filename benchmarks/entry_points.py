@@ -25,6 +25,14 @@ _VECTOR = "import gymnasium as g, dynalane; e = g.make_vec('dynalane/Intersectio
 _SINGLE = (
     "import gymnasium as g, dynalane; e = g.make('dynalane/Intersection-v0', scenario='day', duration_s={n})"
 )
+_NETWORK = "import gymnasium as g, dynalane; e = g.make('dynalane/Network-v0', scenario='corridor-{n}')"
+_NETWORKS = (
+    "import gymnasium as g, dynalane; e = g.make_vec('dynalane/Network-v0', 2, scenario='corridor-{n}')"
+)
+_SB3 = (
+    "from dynalane.envs.sb3 import Sb3VecEnv; e = Sb3VecEnv(2, scenario='corridor-{n}'); e.reset(); "
+    "[e.step([e.action_space.sample() for _ in range(e.num_envs)]) for _ in range(100)]"
+)
 _STEPS = "; e.reset(seed=0); [e.step(e.action_space.sample()) for _ in range(100)]"
 
 # What {n} stands for, its usual value, and the command. A later case may read what an earlier one wrote.
@@ -33,6 +41,9 @@ CASES = {
     "--help": ("", 0, "--help"),
     "gym.make, 100 steps": ("s", 8640, f'-c "{_SINGLE}{_STEPS}"'),
     "make_vec, 100 steps": ("members", 256, f'-c "{_VECTOR}{_STEPS}"'),
+    "Network-v0, 100 steps": ("signals", 3, f'-c "{_NETWORK}{_STEPS}"'),
+    "Network-v0 by make_vec, 100 steps": ("signals", 3, f'-c "{_NETWORKS}{_STEPS}"'),
+    "Sb3VecEnv on a corridor, 100 steps": ("signals", 3, f'-c "{_SB3}"'),
     "parallel_env, reset": (
         "signals",
         9,
@@ -55,6 +66,21 @@ CASES = {
         "seeds",
         5,
         "bench --engine fast --seeds {n} --controller actuated --out bench-{n}",
+    ),
+    "bench again, one more controller": (
+        "seeds",
+        5,
+        "bench --engine fast --seeds {n} --controller webster --no-tune --out bench-{n}",
+    ),
+    "dynalane.bench, two pooled models": (
+        "seeds",
+        2,
+        "-c \"import dynalane; dynalane.bench('pooled-{n}', ['a=mtgad', 'a=mtgad-plus'], seeds={n}, engine='fast')\"",
+    ),
+    "dynalane.run_episode": (
+        "h",
+        2,
+        "-c \"import dynalane; dynalane.run_episode('day', 'actuated', engine='fast', start='02:00', end='{end}')\"",
     ),
     "study of a peak": ("days", _DAYS, "study fine-{n}.csv --from 07:00 --to 09:00 --out study-{n}"),
     "network import-cityflow": (

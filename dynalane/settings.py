@@ -10,7 +10,7 @@ def require(settings: object, **ranges: tuple[float, float]) -> None:
     for name, (low, high) in ranges.items():
         value = getattr(settings, name)
         if value is not None and not low <= value <= high:
-            raise InputError(f"{name} must be between {low:g} and {high:g}, not {value}.")
+            raise InputError(f"`{name}` must be between {low:g} and {high:g}, not {value}.")
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -88,6 +88,8 @@ def run_episode(
     if tune and not tunable:
         raise InputError("`tune` is for a named rule with parameters, such as advanced-mp+queue.")
     native = range(len(loaded.networks()[0].signals)) if getattr(playing, "native", False) is True else ()
+    if native and settings.get("timing"):
+        raise InputError("`timing` does not apply: native keeps the network's own programme.")
     with World([loaded], engine, gui=gui, sumo_args=sumo_args, native=native, quiet=quiet) as world:
         require_vehicles(loaded)
         if name and tunable and (tune or (tune is None and fastest_engine(loaded) != REFERENCE_ENGINE)):

@@ -31,6 +31,7 @@ def test_timing_reaches_the_signals():
         ("--timing yellow_s=3.5", "whole seconds"),
         ("--timing yellow_s=4 --timing yellow_s=5", "given twice"),
         ("--scale 0", "no vehicles in the period. Check --from, --to and --scale"),
+        ("--controller native --timing yellow_s=4", "--timing does not apply"),
         ("--controller native --tune", "--tune is for a named rule"),
     ],
 )
