@@ -61,16 +61,20 @@ def write_vehicles(
     routes: Mapping[int, tuple[str, Sequence[str], int]],
     vehicles: NDArray[np.void],
     drivers: Drivers,
+    arrivals_m: Mapping[int, float] | None = None,
 ) -> None:
     """Write a flow file.
 
     Args:
         routes: For each ``stream`` of the vehicles, a name, the edges, and the turn that colours its vehicles.
         vehicles: ``VEHICLE`` records in order of departure; out of order, SUMO would lose some.
+        arrivals_m: For some streams, how far along the last edge their vehicles leave.
     """
+    arrivals = {stream: f' arrivalPos="{metres:.0f}"' for stream, metres in (arrivals_m or {}).items()}
     middles = {
         stream: [
-            f'" type="{kind}_{TURNS[turn]}" route="{name}" departLane="best" departSpeed="max" depart="'
+            f'" type="{kind}_{TURNS[turn]}" route="{name}" departLane="best" departSpeed="max"'
+            f'{arrivals.get(stream, "")} depart="'
             for kind, _ in _CLASSES
         ]
         for stream, (name, _, turn) in routes.items()
