@@ -1,8 +1,9 @@
-"""Does refining matter? The queue in SUMO from true five-minute counts, and from each way of inferring them.
+"""Which demand is truest? The queue from true five-minute counts, and from each way of inferring them.
 
-python benchmarks/stdiff_downstream.py FINE_COUNTS [--survey-days 7] [--days 10] [--seeds 3]
+python benchmarks/stdiff_downstream.py FINE_COUNTS [--engine fast] [--case "L D S R" 16:00 18:00]...
 
-The counts are pooled to hourly approach totals. The days are the first weekdays of the test split.
+The last fifth of the days is cut into parts, and pooled to hourly approach totals. Each part has the week before
+it as its survey, so that no one week decides the result. Weekdays from all over each part are simulated.
 """
 
 import argparse
@@ -11,67 +12,92 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from dynalane.envs.scenarios.load import load_scenario
-from dynalane.experiments.episodes import run_episode
+from dynalane import load_scenario, read_counts, refine, run_episode
 from dynalane.experiments.statistics import Estimate
 from dynalane.experiments.stdiff import baselines
-from dynalane.experiments.stdiff.benchmark import Comparison, junction_maps, split, trained
-from dynalane.flows.importers import read_counts
-from dynalane.stdiff_bridge.model.external import Calendar
-from dynalane.stdiff_bridge.model.maps import Array, Maps, whole_counts
+from dynalane.experiments.stdiff.benchmark import junction_maps
+from dynalane.stdiff_bridge.model.maps import Maps, whole_counts
 from dynalane.stdiff_bridge.synthetic import as_table
 
 FACTOR = (3, 12)
-TRUE, NOISE = "true counts", "true counts, other seeds"
+SURVEY_DAYS = 7
+TRUE = "true counts"
+CASES = [
+    ("L D S S R", "07:00", "09:00"),
+    ("L D S R", "16:00", "18:00"),
+    ("L S SR", "16:00", "18:00"),
+    ("L S R", "16:00", "18:00"),
+]
 
 
-def demands(history: Maps, truth: Maps, seeds: int) -> Iterator[tuple[str, int, Array]]:
-    """Each method's name, a simulator seed and the fine maps to simulate with it."""
-    coarse, rng = truth.pooled(FACTOR), np.random.default_rng(0)
-    samples = trained(history, None, Calendar(), Comparison(FACTOR)).infer(coarse, Calendar(), seeds).samples
-    estimates = {
-        "historical shares": baselines.historical_shares(history, coarse),
+def table_of(maps: Maps) -> pd.DataFrame:
+    """A count table, with empty counts in the gaps."""
+    table = as_table(Maps(maps.days, np.nan_to_num(maps.values)), "benchmark")
+    return table.assign(count=table["count"].mask(np.isnan(maps.values).swapaxes(-1, -2).ravel()))
+
+
+def demands(survey: Maps, truth: Maps, seeds: int) -> Iterator[tuple[str, int, pd.DataFrame]]:
+    """Each method's name, a simulator seed and the count table to simulate with it."""
+    fine = table_of(truth)
+    groups = fine.assign(time=fine["time"].dt.floor("h")).groupby(
+        ["site", "time", "approach"], as_index=False
+    )
+    totals = groups["count"].sum(skipna=False).assign(minutes=60, turn="all")
+    learned = refine(totals, survey=table_of(survey), estimate=True)
+    coarse = truth.pooled(FACTOR)
+    simple = {
+        "historical shares": baselines.historical_shares(survey, coarse),
         "even split": baselines.even_split(coarse, FACTOR),
     }
+    rng = np.random.default_rng(0)
     for seed in range(seeds):
-        yield TRUE, seed, truth.values
-        yield NOISE, seeds + seed, truth.values
-        yield "STDiff samples", seed, samples[seed]
-        for name, estimate in estimates.items():
-            unbiased_ties = estimate * (1 + 1e-4 * rng.random(estimate.shape))
-            yield name, seed, whole_counts(unbiased_ties, coarse.values, FACTOR)
+        yield TRUE, seed, fine
+        yield "true counts, other seeds", seeds + seed, fine
+        yield "default", seed, refine(totals, model=learned.model, seed=seed).table
+        yield "estimate", seed, learned.table
+        yield "samples", seed, refine(totals, model=learned.model, samples=1, seed=seed).table
+        for name, expected in simple.items():
+            unbiased_ties = expected * (1 + 1e-4 * rng.random(expected.shape))
+            yield name, seed, table_of(Maps(truth.days, whole_counts(unbiased_ties, coarse.values, FACTOR)))
+
+
+def days_to_simulate(truth: Maps, count: int) -> list[np.datetime64]:
+    """Complete weekdays, evenly spread."""
+    usable = truth.days[~baselines.is_weekend(truth.days) & np.isfinite(truth.values).all(axis=(1, 2, 3, 4))]
+    return [part[0] for part in np.array_split(usable, count) if len(part)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts")
-    parser.add_argument("--survey-days", type=int, default=7)
-    parser.add_argument("--days", type=int, default=10)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--period", nargs=2, default=["17:00", "18:00"])
-    parser.add_argument("--lanes", default="L D S S R")
+    parser.add_argument("--parts", type=int, default=3)
+    parser.add_argument("--days", type=int, default=6, help="in each part")
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--case", nargs=3, action="append", metavar=("LANES", "FROM", "TO"))
     parser.add_argument("--controller", default="advanced-mp")
+    parser.add_argument("--engine", default="fast")
     args = parser.parse_args()
 
     fine = junction_maps(read_counts(args.counts), None)
-    history, test = split(fine, Comparison(FACTOR, survey_days=args.survey_days))
-    usable = ~baselines.is_weekend(test.days) & np.isfinite(test.values).all(axis=(1, 2, 3, 4))
-    truth = test[np.flatnonzero(usable)[: args.days]]
-    period = dict(zip(("start", "end"), args.period, strict=True))
     rows = []
-    for method, seed, values in demands(history, truth, args.seeds):
-        for index, day in enumerate(truth.days):
-            table = as_table(Maps(truth.days, values)[index : index + 1], "benchmark")
-            scenario = load_scenario("day", counts=table, lanes=args.lanes, **period)
-            rows.append((day, method, run_episode(scenario, args.controller, seed)["queue"]))
+    for part in np.array_split(np.arange(len(fine.days) * 8 // 10, len(fine.days)), args.parts):
+        truth = fine[part]
+        for method, seed, table in demands(fine[part[0] - SURVEY_DAYS : part[0]], truth, args.seeds):
+            for day in days_to_simulate(truth, args.days):
+                counts = table[table["time"].dt.normalize() == day]
+                for lanes, start, end in args.case or CASES:
+                    scenario = load_scenario("day", counts=counts, lanes=lanes, start=start, end=end)
+                    result = run_episode(scenario, args.controller, seed, args.engine)
+                    rows.append((f"{lanes}, {start} to {end}", day, method, result["queue"]))
 
-    queues = pd.DataFrame(rows, columns=["day", "method", "queue"]).pivot_table("queue", "day", "method")
-    print(queues.round(3).to_string())
-    for method, queue in queues.drop(columns=TRUE).items():
-        error = 100 * (queue / queues[TRUE] - 1)
-        print(
-            f"{method}: bias {Estimate.of(error).text('+.1f')}%, mean absolute error {error.abs().mean():.1f}%"
-        )
+    runs = pd.DataFrame(rows, columns=["case", "day", "method", "queue"])
+    for case, own in runs.groupby("case", sort=False):
+        queues = own.pivot_table("queue", "day", "method")
+        print(f"{case}: {len(queues)} days, with a true queue of {queues[TRUE].mean():.1f}")
+        for method, queue in queues.drop(columns=TRUE).items():
+            error = 100 * (queue / queues[TRUE] - 1)
+            bias = Estimate.of(error).text("+.1f")
+            print(f"  {method}: bias {bias}%, mean absolute error {error.abs().mean():.1f}%")
 
 
 if __name__ == "__main__":

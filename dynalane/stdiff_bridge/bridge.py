@@ -4,46 +4,43 @@ A junction's day is a map of 12 movements by its time slots. Hourly approach tot
 3 x 12, and 15-minute turning counts are it pooled by 1 x 3.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dynalane import checkpoints
 from dynalane.errors import InputError
-from dynalane.flows.intervals import MOVEMENTS
-from dynalane.flows.table import listing, select_site
-from dynalane.stdiff_bridge.junctions import fine_table
-from dynalane.stdiff_bridge.junctions.day_counts import FILLED, INFERRED, OBSERVED, DayCounts
-from dynalane.stdiff_bridge.junctions.fine_table import FineRows
+from dynalane.files import claim, guard_outputs
+from dynalane.flows.table import listing
+from dynalane.stdiff_bridge.junctions.counted_site import CountedSite
+from dynalane.stdiff_bridge.junctions.layers import Request
+from dynalane.stdiff_bridge.junctions.neighbours import expected_ratios, hourly_totals
 from dynalane.stdiff_bridge.junctions.pretraining import SHIPPED
-from dynalane.stdiff_bridge.junctions.turning import (
-    ROWS,
-    TOTAL,
-    UTURN,
-    Shares,
-    TurningSurvey,
-    by_side,
-    check_shares,
-    split_of_totals,
+from dynalane.stdiff_bridge.junctions.site_models import SiteModels
+from dynalane.stdiff_bridge.junctions.sites import (
+    UNNAMED,
+    by_site,
+    is_unnamed,
+    match_surveys,
+    naming,
+    over_shared_period,
 )
-from dynalane.stdiff_bridge.model.conditions import Knowledge
-from dynalane.stdiff_bridge.model.external import Calendar, WeatherScale
-from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, pool, spread, whole_counts
+from dynalane.stdiff_bridge.junctions.turning import Shares, check_shares
+from dynalane.stdiff_bridge.model.external import Calendar
+from dynalane.stdiff_bridge.model.maps import Array
 from dynalane.stdiff_bridge.model.model import Model
-from dynalane.stdiff_bridge.model.priors import Survey
-from dynalane.stdiff_bridge.model.training import Schedule, steps_for
-from dynalane.sumo_networks.compass import LEFT, SIDES, TURNS
+from dynalane.stdiff_bridge.model.training import BUDGET_S
 
 STEPS_MIN = (5, 10, 15, 20, 30, 60)
-BUDGET_S = 1800.0
 MOST_ROWS = 20_000_000
-FEWEST_TRAINING_DAYS = 2.5
-"""A shorter survey only feeds the priors: training on it would teach the network its noise."""
 
-_PASSES = 30
-_MOST_STEPS = 2000
+_Folder = str | os.PathLike[str]
+_Known = Mapping[str, pd.DataFrame | Model]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,40 +48,20 @@ class Refined:
     """The result of :func:`refine`.
 
     Attributes:
-        table: Fine turning counts, with the column ``source``, and ``sample`` if samples were asked for.
+        table: Fine turning counts, site by site, with the column ``source``, and ``sample`` if samples were
+            asked for.
         problems: What was wrong with the data and what was done about it, a sentence each.
         shares_note: Where the turning shares came from.
-        model: What was learned from the survey. Save it, or pass it to :func:`refine` again.
+        model: What was learned from the survey, if there was one. Save it, or pass it to :func:`refine` again.
+        share_hours: If one site was refined, then for each approach that it counts only as totals, the hours of
+            the day in which a survey counted its turns. Stated shares have none.
     """
 
     table: pd.DataFrame
     problems: list[str]
     shares_note: str
-    model: Model
-
-
-@dataclass(frozen=True, eq=False)
-class _Layer:
-    """Movements that are refined in one map, because they are counted in the same way.
-
-    Attributes:
-        counted: ``[coarse row]`` the entry of ``MOVEMENTS`` that each coarse row holds; -1 for none.
-        made: ``[12]`` the entry of ``MOVEMENTS`` that each fine row becomes; -1 for none.
-        split: ``[12]`` the usual size of each fine row; 0 if it never has a vehicle.
-        surveyed: Whether the survey's rows are these movements.
-    """
-
-    counted: Array
-    made: Array
-    split: Array
-    surveyed: bool = True
-
-    def factor(self, daily: DayCounts, step: int) -> Factor:
-        return ROWS // len(self.counted), daily.minutes // step
-
-    def coarse(self, values: Array) -> Array:
-        """Cut ``[day, 1, 1, coarse row, slot]`` out of a day counts' ``values``."""
-        return np.where(self.counted[:, None] >= 0, values[:, self.counted], 0)[:, None, None]
+    model: SiteModels | None
+    share_hours: dict[str, list[int]]
 
 
 def refine(
@@ -92,228 +69,220 @@ def refine(
     *,
     survey: pd.DataFrame | None = None,
     shares: Shares | None = None,
-    model: Model | Path | None = None,
+    model: SiteModels | _Folder | None = None,
     calendar: Calendar | None = None,
     site: str | None = None,
+    survey_site: str | None = None,
     step: int = 5,
     samples: int = 0,
+    estimate: bool = False,
     seed: int = 0,
     budget_s: float = BUDGET_S,
-    save_model: Path | None = None,
+    save_model: _Folder | None = None,
+    force: bool = False,
 ) -> Refined:
-    """Infer fine turning counts, and fill gaps.
+    """Infer fine turning counts for all sites of a table, and fill their gaps.
 
-    The result's counts are non-negative integers that sum, class by class, to every count that was observed.
+    The result is the demand to simulate: each movement has its best estimate of every hour's total, and varies
+    within the hour. Its counts are non-negative integers that sum, class by class, to every observed count.
+    A site's gaps are filled from its own other days and from what the other sites saw at the time.
 
     Args:
-        counts: A count table of approach totals or turning counts, at one length of interval.
-        survey: A count table of turning counts at the same junction, to learn from.
+        counts: A count table of approach totals or turning counts, with one length of interval at each site.
+        survey: A count table of turning counts at some or all of those sites, to learn from.
         shares: Left, straight and right for approach totals that no survey covers, such as
             ``{"all": (15, 70, 15), "N": (30, 60, 10)}``.
         model: An earlier result's model or its folder, in place of ``survey``.
         calendar: Holidays and weather.
-        site: The site to refine, if ``counts`` has several.
+        site: Refine only this site. The others still help to fill its gaps.
+        survey_site: What ``survey`` or ``model`` calls the site, if the counts call it something else.
         step: The minutes of the fine counts; one of ``STEPS_MIN``.
-        samples: How many plausible alternatives to draw. With 0, the result is the best single estimate,
-            which is smoother than real traffic.
+        samples: Draw this many plausible alternatives instead, whose spread shows the uncertainty.
+        estimate: Give the estimate with the least error in each interval instead.
         seed: Seeds training and sampling.
-        budget_s: A limit on the time spent learning from ``survey``.
-        save_model: A folder to write the model to as soon as it has learned, before the counts are refined.
+        budget_s: A limit on the time spent learning from ``survey``, at all sites together.
+        save_model: A folder to write the model to while it learns, before the counts are refined.
+        force: Whether ``save_model`` may replace a model.
 
     Raises:
         InputError: The counts cannot be refined as asked.
     """
-    _check_request(survey is not None and model is not None, step, samples, shares or {})
-    counts = select_site(counts, site)
+    request = Request(step, samples, estimate)
     calendar = calendar or Calendar()
-    daily = DayCounts.of(counts, step, "counts")
-    site = str(counts["site"].iloc[0])
-    problems = list(daily.problems)
-    start = model if isinstance(model, Model) else Model.load(Path(model or SHIPPED))
-    turning = _survey_in(start, step, daily)
-    if survey is not None:
-        survey = select_site(survey, site if survey["site"].nunique() > 1 else None)
-        turning, found = TurningSurvey.of(survey, step, daily.origin_s)
-        turning, left_out = turning.without_partial_overlap(daily, step)
-        problems += found + left_out
-    layers, notes = _layers(daily, turning, shares or {})
-    _check_size(daily, layers, step, samples)
-    if turning and survey is not None:
-        schedule = survey_schedule(turning).limited(None, budget_s)
-        start = adapt(start, turning, layers[0].factor(daily, step), calendar, schedule, seed)
-        start.record |= {"step": step, "origin_s": daily.origin_s, "survey_minutes": turning.minutes}
+    _check_request(request, budget_s)
+    check_shares(shares or {})
+    if survey is not None and model is not None:
+        raise InputError("Give `survey` or `model`, not both: a model already holds its survey.")
+    if save_model and survey is None:
+        raise InputError("`save_model` keeps what is learned from a survey. Give `survey` too.")
     if save_model:
-        start.save(save_model)
+        guard_outputs(Path(save_model) / checkpoints.INDEX, inputs=[], force=force)
+
+    tables = by_site(counts)
+    names = _chosen(list(tables), site)
+    tables = over_shared_period(tables, names)
+    if model is not None and not isinstance(model, SiteModels):
+        model = SiteModels.load(Path(model))
+    start, known = _known_of_sites(survey, model)
+    if known:
+        source = "survey" if model is None else "model"
+        matched = match_surveys(
+            list(tables),
+            names,
+            list(known),
+            unnamed=is_unnamed(counts),
+            survey_site=survey_site,
+            source=source,
+        )
+        known = {name: known[theirs] for name, theirs in matched.items()}
+    elif survey_site is not None:
+        raise InputError("`survey_site` names a site of a survey. Give `survey` or `model` too.")
+
+    sites = _laid_out(tables, names, known, start, step)
+    chosen = [sites[name] for name in names]
+    ratios = _from_neighbours(chosen, list(sites.values()), calendar)
+    chosen, problems = _without_blank(chosen, ratios)
+    _plan(chosen, shares or {}, request)
+
+    if survey is not None:
+        model = _new_models(chosen, calendar, is_unnamed(counts))
+    if len(calendar.weather.columns):
+        calendar.refuse_unread_weather(any(one.reads_weather(calendar, survey is not None) for one in chosen))
+    if survey is not None and model:
+        _train(model, calendar, budget_s, seed, Path(save_model) if save_model else None)
 
     rng = np.random.default_rng(seed)
-    rows = [_refine_layer(layer, daily, start, turning, calendar, step, samples, rng) for layer in layers]
-    problems += _gap_problems(daily, layers)
-    if len(calendar.weather.columns) and start.knowledge.weather == WeatherScale():
-        problems.append("The weather is not used: its effect needs a survey of three days that it covers.")
-    if turning and (np.isfinite(turning.on(daily)).any(axis=(1, 2, 3)) & _fine_period(daily, step)).any():
-        notes.append("Where the survey overlaps the counts, its own counts are used, scaled to their totals.")
-    table = fine_table.assemble(site, daily, step, rows, numbered=samples > 0)
-    return Refined(table, problems, " ".join(notes), start)
+    parts = [one.refine(ratios.get(one.name), calendar, request, rng) for one in chosen]
+    table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    problems += _by_site({one.name: one.problems for one in chosen}, len(names))
+    notes = _by_site({one.name: one.notes for one in chosen}, len(names))
+    share_hours = chosen[0].share_hours() if len(names) == 1 else {}
+    return Refined(table, problems, " ".join(notes), model, share_hours)
 
 
-def survey_schedule(survey: TurningSurvey) -> Schedule:
-    """How long to adapt the shipped model to a survey: the more counts, the longer and the bolder.
-
-    A survey that is short, or coarser than the counts to be made, only feeds the priors.
-    """
-    days = survey.hours / 24
-    if days < FEWEST_TRAINING_DAYS or survey.minutes * survey.fine.values.shape[-1] > 1440:
-        return Schedule(0)
-    steps = min(steps_for(survey.fine, _PASSES), _MOST_STEPS)
-    return Schedule(steps, learning_rate=float(np.interp(days, (7, 200), (1e-3, 2e-3))))
-
-
-def adapt(
-    start: Model, survey: TurningSurvey, factor: Factor, calendar: Calendar, schedule: Schedule, seed: int
-) -> Model:
-    """Give the network of ``start`` a survey, and go on training it there."""
-    split = Survey.of(survey.fine).split * survey.used.reshape(1, ROWS, 1)
-    weather = WeatherScale.of(calendar, survey.fine) if schedule.steps else WeatherScale()
-    model = Model(start.network, Knowledge(Survey(survey.fine, split), weather=weather), factor)
-    if schedule.steps:
-        model.train(calendar, schedule, seed)
-    return model
+def _check_request(request: Request, budget_s: float) -> None:
+    if request.step not in STEPS_MIN:
+        raise InputError(f"`step` must be one of {listing(STEPS_MIN)} minutes, not {request.step}.")
+    if request.samples < 0:
+        raise InputError(f"`samples` cannot be negative, as {request.samples} is.")
+    if request.samples and request.estimate:
+        raise InputError("Give `samples` or `estimate`, not both.")
+    if not budget_s > 0:
+        raise InputError(f"`budget_s` must be above 0, not {budget_s}.")
 
 
-def _fine_period(daily: DayCounts, step: int) -> Array:
-    return daily.wanted.repeat(daily.minutes // step, axis=1)
+def _chosen(names: list[str], site: str | None) -> list[str]:
+    if not names:
+        raise InputError("The counts have no rows.")
+    if site is not None and site not in names:
+        raise InputError(f"The counts have no site {site!r}. Choose one with `site`: {listing(names)}.")
+    return names if site is None else [site]
 
 
-def _check_request(survey_and_model: bool, step: int, samples: int, shares: Shares) -> None:
-    if survey_and_model:
-        raise InputError("Give `survey` or `model`, not both: a model already holds its survey.")
-    if step not in STEPS_MIN:
-        raise InputError(f"`step` must be one of {listing(STEPS_MIN)} minutes, not {step}.")
-    if samples < 0:
-        raise InputError(f"`samples` cannot be negative, as {samples} is.")
-    check_shares(shares)
+def _known_of_sites(survey: pd.DataFrame | None, models: SiteModels | None) -> tuple[Model, _Known]:
+    """The model that knows no site, and the survey or the model of each site that has one."""
+    if models:
+        first = next(iter(models.by_site.values()))
+        if not len(first.knowledge.survey.fine.days):  # as `dynalane stdiff pretrain` writes it
+            return first, {}
+        return Model.load(SHIPPED), models.by_site
+    if survey is None:
+        return Model.load(SHIPPED), {}
+    if survey.empty:
+        raise InputError("The survey has no rows.")
+    return Model.load(SHIPPED), {UNNAMED: survey} if is_unnamed(survey) else by_site(survey)
 
 
-def _check_size(daily: DayCounts, layers: list[_Layer], step: int, samples: int) -> None:
-    movements = sum((layer.made >= 0).sum() for layer in layers) * (1 if daily.heavy is None else 2)
-    rows = int(_fine_period(daily, step).sum() * movements) * max(samples, 1)
+def _laid_out(
+    tables: dict[str, pd.DataFrame], chosen: list[str], known: _Known, start: Model, step: int
+) -> dict[str, CountedSite]:
+    """The chosen sites and, if they have gaps, the others. One of those that cannot be read is no obstacle."""
+    sites = {}
+    for name in chosen:
+        with naming(name, len(chosen)):
+            sites[name] = CountedSite.of(name, tables[name], known.get(name), start, step)
+    if any(site.daily.gaps.any() for site in sites.values()):
+        for name in [name for name in tables if name not in sites]:
+            with suppress(InputError):
+                sites[name] = CountedSite.of(name, tables[name], known.get(name), start, step)
+    return sites
+
+
+def _from_neighbours(
+    chosen: Sequence[CountedSite], everyone: Sequence[CountedSite], calendar: Calendar
+) -> dict[str, Array]:
+    """The expected ratios of each chosen site that has a gap during which another site counted."""
+    gappy = [site for site in chosen if site.daily.gaps.any()]
+    if not gappy or len(everyone) == 1:
+        return {}
+    totals = {site.name: hourly_totals(site.daily, site.survey, calendar) for site in everyone}
+    ratios = {}
+    for site in gappy:
+        others = [other for name, other in totals.items() if name != site.name]
+        if (expected := expected_ratios(site.daily, totals[site.name], others, calendar)) is not None:
+            ratios[site.name] = expected
+    return ratios
+
+
+def _without_blank(sites: list[CountedSite], ratios: dict[str, Array]) -> tuple[list[CountedSite], list[str]]:
+    """Leave out, and report, the sites that have no count at all, unless a survey and neighbours stand in."""
+    blank = [site.name for site in sites if site.is_blank and not (site.survey and site.name in ratios)]
+    if len(blank) == len(sites):
+        raise InputError("Every count in the counts is empty or faulty.")
+    problems = [f"Left out site {listing(blank)}: every count is empty or faulty."] if blank else []
+    return [site for site in sites if site.name not in blank], problems
+
+
+def _plan(sites: list[CountedSite], shares: Shares, request: Request) -> None:
+    """Choose every site's layers. Refuse shares that none needs, and a result that is too large."""
+    needed = set()
+    for site in sites:
+        with naming(site.name, len(sites)):
+            needed |= site.plan(shares)
+    if unused := [side for side in shares if side not in needed]:
+        which = (
+            "any other approach"
+            if unused == ["all"] and needed
+            else listing(unused).replace("all", "any approach")
+        )
+        raise InputError(
+            f"`shares` would not be used on {which}: they split only approach totals that no survey covers. "
+            "Leave them out."
+        )
+    rows = sum(site.rows(request) for site in sites)
     if rows > MOST_ROWS:
         raise InputError(
             f"The result would have {rows:,} rows, and the limit is {MOST_ROWS:,}. "
-            "Ask for fewer `samples`, or refine fewer days at a time."
+            "Ask for fewer `samples`, or refine fewer days or one `site` at a time."
         )
 
 
-def _survey_in(model: Model, step: int, daily: DayCounts) -> TurningSurvey | None:
-    """The survey that ``model`` learned from, if it did."""
-    fine = model.knowledge.survey.fine
-    record = model.record
-    if not len(fine.days):
-        return None
-    if "step" not in record:
-        raise InputError("The model was trained on a city grid. Use it with `dynalane stdiff infer`.")
-    if record["step"] != step:
-        raise InputError(f"The model was trained for `step={record['step']}`, not {step}.")
-    if record["origin_s"] != daily.origin_s:
-        raise InputError("The model was trained for intervals that start at other minutes. Give `survey`.")
-    return TurningSurvey(fine, record["survey_minutes"])
+def _new_models(sites: list[CountedSite], calendar: Calendar, unnamed: bool) -> SiteModels:
+    """Give each surveyed site a model of its own."""
+    surveyed = [site for site in sites if site.survey]
+    if not surveyed:
+        raise InputError("The `survey` is only of sites whose counts are all empty or faulty.")
+    for site in surveyed:
+        site.adopt_survey(calendar)
+    return SiteModels({UNNAMED if unnamed else site.name: site.model for site in surveyed})
 
 
-def _layers(daily: DayCounts, survey: TurningSurvey | None, shares: Shares) -> tuple[list[_Layer], list[str]]:
-    """Approach totals, turning counts and U-turns, as far as ``daily`` has them, and the shares' origins."""
-    index = by_side(np.arange(len(MOVEMENTS))[None])[0]
-    listed = daily.listed[index]
-    counted = np.isfinite(daily.counts).max(axis=(0, 2))[index]
-    moving = (np.nansum(daily.counts, axis=(0, 2)) > 0)[index]
-    used = survey.used if survey else np.zeros((len(SIDES), len(TURNS)), bool)
-    turn_index = index[:, : len(TURNS)]
-    has_turns = counted[:, :TOTAL].any(axis=1)
-    if (both := has_turns & counted[:, TOTAL]).any():
-        sides = listing(np.array(SIDES)[both])
-        raise InputError(
-            f"The counts give both totals and turns on {sides}. Put the turning counts in the `survey`."
-        )
+def _train(models: SiteModels, calendar: Calendar, budget_s: float, seed: int, folder: Path | None) -> None:
+    def save() -> None:
+        if folder:
+            models.save(folder)
 
-    totals = counted[:, TOTAL] | (listed[:, TOTAL] & ~has_turns & used.any(axis=1))
-    empty = counted[:, TOTAL] & ~moving[:, TOTAL] & ~used.any(axis=1)  # all zeros: there is nothing to split
-    split, notes = split_of_totals(totals & ~empty, moving.any(axis=1) | totals & ~empty, survey, shares)
-    made = np.where((split > 0) | empty[:, None], turn_index, -1)
-    layers = [_Layer(np.where(totals, index[:, TOTAL], -1), made.ravel(), split.ravel())]
-
-    turns = counted[:, : len(TURNS)] | (listed[:, : len(TURNS)] & used & ~totals[:, None])
-    made = np.where(turns, turn_index, -1).ravel()
-    layers.append(_Layer(made, made, (turns & (moving[:, : len(TURNS)] | used)).ravel()))
-    if turns.any():
-        notes.append(f"Turning shares on {listing(np.array(SIDES)[turns.any(axis=1)])} were counted.")
-
-    as_left = np.arange(len(TURNS)) == LEFT
-    made = np.where(counted[:, [UTURN]] & as_left, index[:, [UTURN]], -1).ravel()
-    layers.append(_Layer(made, made, (moving[:, [UTURN]] & as_left).ravel(), surveyed=False))
-    return [layer for layer in layers if (layer.made >= 0).any()], notes
+    with claim(folder) if folder else nullcontext():
+        models.train(calendar, budget_s, seed, save)
+        save()
 
 
-def _refine_layer(
-    layer: _Layer,
-    daily: DayCounts,
-    model: Model,
-    survey: TurningSurvey | None,
-    calendar: Calendar,
-    step: int,
-    samples: int,
-    rng: np.random.Generator,
-) -> FineRows:
-    factor = layer.factor(daily, step)
-    coarse = layer.coarse(daily.counts)
-    survey = survey if layer.surveyed else None
-    exists = (layer.split > 0).reshape(1, ROWS, 1)
-    split = np.broadcast_to(layer.split.reshape(1, ROWS, 1), (1, ROWS, 1440 // step)).astype(np.float32)
-    known = Survey(replace(survey.fine, values=survey.fine.values * exists), split) if survey else None
-    knowledge = replace(model.knowledge, survey=known or Survey.stated(split))
-    inferred = replace(model, knowledge=knowledge).infer(
-        Maps(daily.days, coarse), calendar, samples, seed=int(rng.integers(2**31))
-    )
-    fine = inferred.samples if samples else inferred.estimate[None]
-
-    source = np.where(np.isnan(coarse), FILLED, OBSERVED if factor == (1, 1) else INFERRED)
-    if survey:
-        slots = max(1, survey.minutes // step)
-        fine, agrees = _with_surveyed(fine, survey.on(daily) * exists, slots, coarse, factor)
-        source = np.where(agrees & (slots == 1 and daily.heavy is None), OBSERVED, source)
-    source = spread(np.maximum(source, layer.coarse(daily.source)), factor)
-    heavy = (
-        None if daily.heavy is None else fine_table.heavy_among(fine, layer.coarse(daily.heavy), factor, rng)
-    )
-    return FineRows(layer.made, fine, heavy, source)
-
-
-def _with_surveyed(
-    fine: Array, surveyed: Array, slots: int, coarse: Array, factor: Factor
-) -> tuple[Array, Array]:
-    """Put the survey's own counts in the coarse cells that it covers: those are not the model's to infer.
-
-    ``fine`` only places the vehicles within each of the survey's intervals, which are ``slots`` long.
-
-    Returns:
-        The fine counts, and the coarse cells in which the survey needed no scaling.
-    """
-    total = pool(surveyed, factor).round()
-    covered = np.isfinite(total) & ((total > 0) | ~(coarse > 0))
-    days = covered.any(axis=(1, 2, 3, 4))
-    if days.any():
-        intervals = pool(np.nan_to_num(surveyed[days]), (1, slots))
-        placed = whole_counts(fine[:, days] + 0.1, intervals, (1, slots))
-        scaled = whole_counts(placed, coarse[days], factor)
-        fine[:, days] = np.where(spread(covered[days], factor), scaled, fine[:, days])
-    return fine, covered & ((total == coarse) | np.isnan(coarse))
-
-
-def _gap_problems(daily: DayCounts, layers: list[_Layer]) -> Iterator[str]:
-    names = np.array(MOVEMENTS)
-    refined = np.isin(np.arange(len(names)), np.concatenate([layer.counted for layer in layers]))
-    gaps = (np.isnan(daily.counts) & daily.wanted[:, None])[:, refined]
-    if gaps.any():
-        days = listing(np.unique(daily.days[gaps.any(axis=(1, 2))]), limit=4)
-        share = f"{gaps.sum():,} of {daily.wanted.sum() * refined.sum():,}"
-        yield f"Filled {share} counts, on {days}; their source is `filled`."
-    if (dead := daily.listed & ~refined).any():
-        yield f"Left out, because every count is missing: {listing(names[dead])}."
+def _by_site(sentences: dict[str, list[str]], sites: int) -> list[str]:
+    """Each distinct sentence once. Where there are several ``sites``, it names those that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, own in sentences.items():
+        for sentence in own:
+            about.setdefault(sentence, []).append(name)
+    if sites == 1:
+        return list(about)
+    return [f"Site{'s' * (len(names) > 1)} {listing(names)}: {sentence}" for sentence, names in about.items()]

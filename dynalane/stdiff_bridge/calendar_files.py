@@ -25,6 +25,7 @@ from dynalane.flows.importers.values import (
 from dynalane.stdiff_bridge.grids.grid_files import datasets, slot_times
 from dynalane.stdiff_bridge.model.external import MEASURES, Calendar
 from dynalane.stdiff_bridge.model.maps import Array
+from dynalane.text import decode
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,20 @@ _HEADERS = {  # the first pattern that a header matches names it; of several suc
 _DECIMAL = re.compile(
     r"'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(?:°? ?[cf]|°|mm|cm|in|mph|km/h|m/s)?"
 )
-_NO_HOLIDAY = ("", "0", "0.0", "0,0", "no", "n", "false", "none", "na", "n/a", "nan", "null", "-")
+# What a cell of a holiday column may say, once `words` has taken away case and punctuation.
+_NO = re.compile(
+    r"0( 0+)?|no?|f(alse|alsch|aux)?|nein|non|否|not?n? (a )?holiday|weekend|周末"
+    r"|(work|working|week|business|normal|regular) ?day|normal|regular|werktag|工作日"
+)
+_YES = re.compile(
+    r"1( 0+)?|y(es)?|t(rue)?|wahr|vrai|x|ja|oui|s[ií]|是|((public|bank|national|federal) )?holiday|feiertag|节假日"
+)
+_NOTHING = ("", "-", "none", "na", "n/a", "nan", "null")
+_HOLIDAY_NAME = re.compile(
+    r"christmas( day)?|new year( ?s)?( day)?|good friday|easter( monday| sunday)?|thanksgiving( day)?"
+    r"|(boxing|columbus|independence|labou?r|martin luther king( jr)?|may|memorial|presidents|veterans) day"
+    r"|juneteenth|washington ?s birthday"
+)
 _MOST_HOLIDAY_KB = 1000
 T = TypeVar("T")
 
@@ -74,9 +88,10 @@ def _naming(path: Path, read: Callable[[Path, str | None], T], date_order: str |
 
 def _read_holidays(path: Path, date_order: str | None) -> Array:
     refuse_over(path.stat().st_size / 1000, _MOST_HOLIDAY_KB, "kB")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError("it is not UTF-8 text. Save it as CSV UTF-8, with one date a line.")
+    text = decode(path.read_bytes(), "it")
+    if _has_flags(path, text):
+        flags = _read_weather(path, date_order)["holiday"]
+        return np.unique(flags.index[flags].to_numpy().astype("datetime64[D]"))
     found: dict[str, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
         dates = DATE_IN_TEXT.findall(line) or re.findall(r"(?<!\d)(?:\d{8}|\d{5})(?!\d)", line)
@@ -89,6 +104,29 @@ def _read_holidays(path: Path, date_order: str | None) -> Array:
     if not found:
         raise InputError("it has no dates. Give one a line, such as 2024-12-25.")
     return np.unique(_dates(found, date_order))
+
+
+def _has_flags(path: Path, text: str) -> bool:
+    """Whether a holiday file lists other days too, and says yes or no to each in a column ``holiday``."""
+    if "holiday" not in text.casefold():
+        return False
+    try:
+        sheet, header, columns = _find_header(load_sheets(path, ReadOptions()))
+    except InputError:
+        return False
+    if "holiday" not in columns:
+        return False
+    cells = [words(sheet.cells(row)[columns["holiday"]]) for row in range(header + 1, len(sheet.codes))]
+    return any(_NO.fullmatch(cell) or _YES.fullmatch(cell) or cell == "none" for cell in cells)
+
+
+def _is_holiday(place: str, text: str) -> bool:
+    said = words(text)
+    if _NO.fullmatch(said) or text.casefold().lstrip("'") in _NOTHING:
+        return False
+    if _YES.fullmatch(said) or _HOLIDAY_NAME.fullmatch(said):
+        return True
+    raise InputError(f"{place}: {text!r} does not say whether the day is a holiday. Write yes or no.")
 
 
 def _dates(texts: dict[str, str], date_order: str | None) -> Array:
@@ -140,7 +178,7 @@ def _read_weather(path: Path, date_order: str | None) -> pd.DataFrame:
     if "kind" in columns:
         table["kind"] = [words(text) or None for text in cells("kind").values()]
     if "holiday" in columns:
-        table["holiday"] = [text.lower().lstrip("'") not in _NO_HOLIDAY for text in cells("holiday").values()]
+        table["holiday"] = [_is_holiday(*cell) for cell in cells("holiday").items()]
     return table
 
 

@@ -7,8 +7,10 @@ import pytest
 from dynalane.errors import InputError
 from dynalane.flows.period import period_demand
 from dynalane.stdiff_bridge.bridge import refine
+from dynalane.stdiff_bridge.model.external import Calendar
 
 STATED = {"all": (20, 70, 10)}
+RAIN = Calendar(weather=pd.DataFrame({"precipitation": [3.0]}, pd.DatetimeIndex(["2024-05-06"])))
 
 
 def assert_sums_kept(result, coarse, coarsen):
@@ -31,7 +33,7 @@ def at(table, approach, first, last):
 
 @pytest.fixture(scope="module")
 def learned(fine, coarsen, days):
-    return refine(coarsen(days(fine, 7, 10)), survey=days(fine, 0, 4))
+    return refine(coarsen(days(fine, 7, 10)), survey=days(fine, 0, 4), estimate=True)
 
 
 def test_a_survey_beats_its_own_historical_shares(learned, fine, coarsen, days):
@@ -49,9 +51,20 @@ def test_a_survey_beats_its_own_historical_shares(learned, fine, coarsen, days):
 def test_a_saved_model_gives_the_same_counts(learned, fine, coarsen, days, tmp_path):
     learned.model.save(tmp_path)
     coarse = coarsen(days(fine, 7, 10))
-    pd.testing.assert_frame_equal(refine(coarse, model=tmp_path).table, learned.table)
+    pd.testing.assert_frame_equal(refine(coarse, model=tmp_path, estimate=True).table, learned.table)
     with pytest.raises(InputError, match="step=5"):
         refine(coarse, model=tmp_path, step=15)
+
+
+def test_the_default_has_the_estimates_hourly_turns_and_varies_within_the_hour(learned, fine, coarsen, days):
+    truth = days(fine, 7, 10)
+    default = refine(coarsen(truth), model=learned.model).table
+    pd.testing.assert_frame_equal(coarsen(default, turns=True), coarsen(learned.table, turns=True))
+    estimated, simulated, actual = (
+        table["count"].to_numpy(float).reshape(72, 12, 12).std(axis=1).mean()
+        for table in (learned.table, default, truth)
+    )
+    assert estimated < 0.6 * actual < simulated < actual
 
 
 def test_samples_differ_repeat_by_seed_and_cover_the_truth(learned, fine, coarsen, days):
@@ -84,6 +97,7 @@ def test_surveyed_hours_are_passed_on_and_marked(fine, coarsen, days):
     result = refine(coarsen(day), survey=day[peak])
     assert (result.table["count"][peak] == day["count"][peak]).all()
     assert ((result.table["source"] == "observed") == peak).all()
+    assert result.share_hours == {side: [7, 8, 17] for side in "NESW"}
     assert "overlaps" in result.shares_note
     assert_sums_kept(result.table, coarsen(day), coarsen)
 
@@ -209,6 +223,11 @@ def test_totals_on_some_approaches_and_turns_on_others(fine, coarsen, days):
         ({}, {"shares": {"X": (1, 1, 1)}}, "approach 'X'"),
         ({}, {"step": 7}, "`step` must be"),
         ({}, {"samples": 10_000}, "the limit is"),
+        ({}, {"samples": 2, "estimate": True}, "not both"),
+        ({}, {"save_model": "model"}, "Give `survey` too"),
+        ({}, {"survey_site": "7"}, "Give `survey` or `model` too"),
+        ({}, {"calendar": RAIN}, "`weather` would have no effect"),
+        ({"turn": "left"}, {}, "`shares` would not be used on any approach"),
         ({"minutes": 50}, {}, "do not divide a day"),
         ({"minutes": [60, 30] * 48}, {}, "one length of interval"),
         ({"count": pd.array([None] * 96, "Int64")}, {}, "empty or faulty"),

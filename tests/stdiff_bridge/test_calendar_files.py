@@ -65,3 +65,36 @@ def test_taxibj_meteorology_reaches_the_right_frames(tmp_path):
     continuous, categorical = WeatherScale.of(calendar, maps).encode(calendar, maps)
     assert continuous[:, 0] == pytest.approx([-(0.5**0.5), 0.5**0.5, 0, 0])  # the second day has no readings
     assert categorical.tolist() == [[1, 0, 6, 6], [2, 0, 6, 18], [0, 0, 0, 6], [0, 0, 0, 18]]
+
+
+@pytest.mark.parametrize("as_weather", [True, False])
+@pytest.mark.parametrize(
+    ("no", "yes", "encoding"),
+    [
+        ("Workday", "Holiday", "utf-8"),
+        ("nein", "ja", "utf-8"),
+        ("non", "sí", "utf-8"),
+        ("否", "是", "utf-8"),
+        ("None", "New Year's Day", "utf-8"),
+        ("0.0", "1.0", "utf-8"),
+    ],
+)
+def test_a_holiday_column_says_yes_or_no(no, yes, encoding, as_weather, tmp_path):
+    path = tmp_path / "days.csv"
+    path.write_text(f"date,holiday\n2023-12-29,{no}\n2024-01-01,{yes}\n2024-01-02,{no}\n", encoding=encoding)
+    calendar = read_calendar(path, None) if as_weather else read_calendar(None, path)
+    assert calendar.holidays.astype(str).tolist() == ["2024-01-01"]
+
+
+def test_an_unknown_word_is_no_holiday_flag(tmp_path):
+    with pytest.raises(InputError, match="row 2, column 2: 'Schultag' does not say whether"):
+        read_calendar(write(tmp_path, "date,holiday\n2024-01-08,Schultag\n"), None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_list_of_named_holidays(encoding, tmp_path):
+    (tmp_path / "list.csv").write_text("date,holiday\n2024-12-25,Noël\n2024-07-14,Fête nationale\n", encoding)
+    assert read_calendar(None, tmp_path / "list.csv").holidays.astype(str).tolist() == [
+        "2024-07-14",
+        "2024-12-25",
+    ]

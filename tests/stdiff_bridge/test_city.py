@@ -18,7 +18,9 @@ from dynalane.stdiff_bridge.model.training import Schedule, survey_examples
 
 @pytest.fixture(scope="module")
 def model(town):
-    return city.train(town[:16], None, (2, 2), Calendar(), Schedule(25))
+    model = city.untrained(town[:16], None, (2, 2), Calendar())
+    model.train(Calendar(), Schedule(25), seed=0)
+    return model
 
 
 def test_it_learns_where_a_surge_belongs(model, town):
@@ -46,7 +48,7 @@ def test_all_parts_are_trained_together(model):
 
 def test_an_untrained_sampler_keeps_the_stated_spread(town):
     """With no learned correction, few-step sampling must return the normal residual that it began with."""
-    model = city.train(town[:3], None, (2, 2), Calendar(), Schedule(0))
+    model = city.untrained(town[:3], None, (2, 2), Calendar())
     batch, _ = next(survey_examples(model.knowledge, Calendar(), (2, 2), seed=0))
     with torch.no_grad():
         estimate = model.network(batch)

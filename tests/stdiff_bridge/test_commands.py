@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from dynalane.experiments.cli.main import cli
@@ -10,7 +11,9 @@ from dynalane.experiments.stdiff.benchmark import Comparison, split
 from dynalane.flows.importers import read_counts
 from dynalane.flows.period import day_demands
 from dynalane.flows.table import write_table
+from dynalane.stdiff_bridge.model.diffusion import STDiff
 from dynalane.stdiff_bridge.model.maps import pool
+from dynalane.stdiff_bridge.model.model import Model
 
 
 def run(*args, ok=True):
@@ -72,3 +75,66 @@ def test_the_benchmark_never_learns_from_the_scored_days(town, tmp_path):
     even = np.abs(pool(town.values[8:10], (2, 2)).repeat(2, -1).repeat(2, -2) / 4 - town.values[8:10]).mean()
     assert np.isclose(results["scores"][0]["mae"], even)
     assert (tmp_path / "maps.png").stat().st_size > 0
+
+
+@pytest.fixture
+def ctrl_c_in_the_third_step(monkeypatch):
+    loss = STDiff.loss
+    steps = iter(range(1, 1000))
+
+    def interrupted(*args):
+        if next(steps) == 3:
+            raise KeyboardInterrupt
+        return loss(*args)
+
+    monkeypatch.setattr(STDiff, "loss", interrupted)
+
+
+@pytest.mark.usefixtures("ctrl_c_in_the_third_step")
+def test_a_stopped_training_is_kept_and_resumed(town, tmp_path):
+    train = ["stdiff", "train", save_grid(tmp_path / "fine.npz", town.values[:3]), "--out", tmp_path / "m"]
+    assert "--resume" in run(*train, "--steps", 4, ok=False).output
+    stopped = Model.load(tmp_path / "m")
+    assert stopped.network.head.weight.any()  # it starts at zero
+    assert "after 2 of 4 steps" in stopped.warnings()[0]
+    assert "differs in its --factor" in run(*train, "--resume", "--factor", "1x2", ok=False).output
+    assert "Trained for 4 steps" in run(*train, "--resume").stdout
+    assert not Model.load(tmp_path / "m").warnings()
+
+
+@pytest.mark.usefixtures("ctrl_c_in_the_third_step")
+def test_refine_keeps_a_model_that_was_stopped_while_learning(fine, coarsen, days, tmp_path):
+    write_table(coarsen(days(fine, 3, 4)), tmp_path / "totals.csv")
+    write_table(days(fine, 0, 3), tmp_path / "survey.csv")
+    refine = ["refine", tmp_path / "totals.csv", "--out", tmp_path / "fine.csv"]
+    run(*refine, "--survey", tmp_path / "survey.csv", "--save-model", tmp_path / "m", ok=False)
+    result = json.loads(run(*refine, "--model", tmp_path / "m", "--json").stdout)
+    assert "stopped after 2 of" in result["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("refine c.csv --shares 1/2/1 --out c.csv --force", "is also an input"),
+        ("refine c.csv --survey s.csv --out s.csv --force", "is also an input"),
+        ("refine c.csv --shares 1/2/1 --weather w.csv --out w.csv --force", "is also an input"),
+        ("stdiff infer g.npz --model . --out g.npz --force", "is also an input"),
+        ("refine c.csv --shares 1/2/1 --shares 1/3/1 --out o.csv", "given twice"),
+        ("refine c.csv --survey s.csv --shares N=1/2/1 --out o.csv", "--shares would not be used on N"),
+        ("stdiff train g.npz --weather w.csv --out m", "--weather would have no effect"),
+        ("stdiff train g.npz --date-order day-first --out m", "neither is given"),
+        ("stdiff benchmark g.npz --site 7 --out m", "is a grid"),
+        ("stdiff benchmark g.npz --minutes 15 --out m", "is a grid"),
+    ],
+)
+def test_no_input_is_lost_and_no_setting_ignored(
+    words, message, fine, coarsen, days, town, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_table(coarsen(days(fine, 1, 2)), tmp_path / "c.csv")
+    write_table(days(fine, 0, 1), tmp_path / "s.csv")
+    save_grid("g.npz", town.values[:3])
+    (tmp_path / "w.csv").write_text("date,temperature\n2020-01-01,3\n2020-01-02,5\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in run(*words.split(), ok=False).output
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

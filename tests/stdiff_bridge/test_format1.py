@@ -28,7 +28,7 @@ def assert_same_counts(now, then):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("junction_estimate", {"model": STORED / "junction_model"}),
+        ("junction_estimate", {"model": STORED / "junction_model", "estimate": True}),
         ("junction_samples", {"model": STORED / "junction_model", "samples": 2, "seed": 1}),
         ("shipped_samples", {"shares": {"all": (15, 70, 15)}, "samples": 2, "seed": 1}),
     ],

@@ -1,6 +1,8 @@
 """Options that ``dynalane refine`` and ``dynalane stdiff`` share."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -13,12 +15,11 @@ holidays = click.option("--holidays", type=FILE, help="Public holidays, one date
 budget = click.option(
     "--budget", type=Duration(), default="30min", help="The longest that training may take."
 )
-samples = click.option(
-    "--samples",
-    type=click.IntRange(0, 1000),
-    default=0,
-    help="Draw this many plausible alternatives. With 0, only the best single estimate is written.",
-)
+
+
+def samples(text: str) -> Callable[..., Any]:
+    """The option ``--samples``, with ``text`` as its help."""
+    return click.option("--samples", type=click.IntRange(0, 1000), default=0, help=text)
 
 
 def _shares(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[float]]:
@@ -29,7 +30,10 @@ def _shares(ctx: click.Context, param: click.Parameter, values: tuple[str, ...])
             parts = [float(part.strip(" %")) for part in re.split("[/,:]", numbers)]
         except ValueError:
             raise click.BadParameter(f"{value!r} is not left/straight/right, as in N=15/70/15.") from None
-        shares[side.strip().upper() or "all"] = parts
+        side = side.strip().upper() or "all"
+        if side in shares:
+            raise click.BadParameter(f"it is given twice for {'all approaches' if side == 'all' else side}.")
+        shares[side] = parts
     return shares
 
 

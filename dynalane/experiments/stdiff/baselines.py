@@ -130,5 +130,6 @@ class Regressor(training.Trainable):
         """Train on the survey, with the same gaps and optimiser as STDiff."""
         with training.seeded(seed):
             network = cls(knowledge, factor)
-        training.fit(network, training.survey_examples(knowledge, calendar, factor, seed), schedule, seed)
+        examples = training.survey_examples(knowledge, calendar, factor, seed)
+        training.fit(network, examples, schedule, seed, training.Progress())
         return network

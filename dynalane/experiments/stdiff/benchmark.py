@@ -1,5 +1,6 @@
 """STDiff against its baselines, on fine data that is pooled, given gaps and inferred again."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -15,15 +16,19 @@ from dynalane.errors import InputError
 from dynalane.experiments.stdiff import baselines
 from dynalane.experiments.stdiff.picture import draw_maps
 from dynalane.experiments.stdiff.scores import point_scores, sample_scores
+from dynalane.files import claim, guard_outputs, write_text
+from dynalane.flows.importers import ReadOptions, read_counts
 from dynalane.flows.table import select_site
-from dynalane.stdiff_bridge import bridge
+from dynalane.stdiff_bridge.calendar_files import read_calendar
 from dynalane.stdiff_bridge.grids import city
-from dynalane.stdiff_bridge.grids.grid_files import check_factor
+from dynalane.stdiff_bridge.grids.grid_files import check_factor, read_grid
 from dynalane.stdiff_bridge.junctions.pretraining import SHIPPED
+from dynalane.stdiff_bridge.junctions.site_models import given_survey, survey_schedule
 from dynalane.stdiff_bridge.junctions.turning import TurningSurvey
 from dynalane.stdiff_bridge.model.external import Calendar, weekdays
 from dynalane.stdiff_bridge.model.maps import Array, Factor, Maps, clock_axis, outages, random_gaps
 from dynalane.stdiff_bridge.model.model import Inference, Model
+from dynalane.stdiff_bridge.model.training import BUDGET_S
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,8 @@ GAPS: dict[str, Callable[..., Maps]] = {
 _SAMPLED = ("complete", "20% missing")
 _PICTURED = "20% missing"
 _STEP_MIN = 5
+_GRID_SUFFIXES = (".npz", ".h5", ".hdf5")
+_JUNCTION_FACTOR = (3, 12)
 _GAP_SEED = 0  # every run and every method meets the same gaps
 
 
@@ -64,13 +71,51 @@ class Comparison:
     without: tuple[str, ...] = ()
     steps: int | None = None
     regressor_steps: int | None = None
-    budget_s: float = 1800.0
+    budget_s: float = BUDGET_S
     samples: int = 19
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.samples == 1:
             raise InputError("One sample has no spread to score. Give `samples=0`, or 2 or more.")
+
+
+def benchmark_file(
+    fine: Path,
+    out: Path,
+    *,
+    factor: Factor | None = None,
+    site: str | None = None,
+    weather: Path | None = None,
+    holidays: Path | None = None,
+    reading: ReadOptions | None = None,
+    force: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Benchmark on a grid file or a count file; write ``results.json`` and ``maps.png`` in the folder ``out``.
+
+    ``settings`` are fields of :class:`Comparison`.
+    """
+    guard_outputs(out / "results.json", out / "maps.png", inputs=[fine, weather, holidays], force=force)
+    reading = reading or ReadOptions()
+    if fine.suffix.lower() in _GRID_SUFFIXES:
+        if site is not None or reading != ReadOptions(date_order=reading.date_order):
+            raise InputError(
+                f"{fine} is a grid, so `site` and the options of count files do not apply to it."
+            )
+        grid = read_grid(fine)
+        maps = grid.maps
+        land = grid.land
+        comparison = Comparison(factor or city.FACTOR, **settings)
+    else:
+        maps = junction_maps(read_counts(fine, reading), site)
+        land = None
+        comparison = Comparison(factor or _JUNCTION_FACTOR, **settings)
+    calendar = read_calendar(weather, holidays, reading.date_order)
+    with claim(out):
+        results = benchmark(maps, land, calendar, comparison, out, fine.name)
+        write_text(out / "results.json", json.dumps(results, indent=2) + "\n")
+    return results
 
 
 def junction_maps(counts: pd.DataFrame, site: str | None) -> Maps:
@@ -108,9 +153,8 @@ def benchmark(
     history, truth = split(fine, settings)
     model = trained(history, land, calendar, settings)
     regressor = _regressor(model, calendar, settings)
-    scored = np.where(
-        model.knowledge.survey.split > 0, truth.values, np.nan
-    )  # not the turns that never occur
+    occurs = model.knowledge.survey.split > 0
+    scored = np.where(occurs, truth.values, np.nan)
     whole = truth.pooled(settings.factor)
     rows = []
     for gaps, lose in GAPS.items():
@@ -129,7 +173,7 @@ def benchmark(
         "settings": asdict(settings),
         "trained_on": [str(history.days[0]), str(history.days[-1])],
         "scored_on": [str(truth.days[0]), str(truth.days[-1])],
-        "training": model.record.get("training"),
+        "training": {"steps": model.progress.steps, "seconds": model.progress.seconds},
         "scores": rows,
     }
 
@@ -144,14 +188,18 @@ def trained(history: Maps, land: Array | None, calendar: Calendar, settings: Com
     """STDiff as ``stdiff train`` makes it for a grid, or as ``refine --survey`` does for a junction."""
     if clock_axis(history.values) == 1:
         schedule = city.schedule(history).limited(settings.steps, settings.budget_s)
-        return city.train(history, land, settings.factor, calendar, schedule, settings.seed, settings.without)
-    if settings.without:
+        model = city.untrained(history, land, settings.factor, calendar, settings.seed, settings.without)
+    elif settings.without:
         raise InputError(
             "`without` is for city grids: junctions start from the shipped model, which is whole."
         )
-    survey = TurningSurvey(history, _STEP_MIN)
-    schedule = bridge.survey_schedule(survey).limited(settings.steps, settings.budget_s)
-    return bridge.adapt(Model.load(SHIPPED), survey, settings.factor, calendar, schedule, settings.seed)
+    else:
+        survey = TurningSurvey(history, _STEP_MIN)
+        schedule = survey_schedule(survey).limited(settings.steps, settings.budget_s)
+        model = given_survey(Model.load(SHIPPED), survey, settings.factor, calendar, schedule.steps)
+        calendar.refuse_unread_weather(model.knowledge.weather.reads(calendar, history))
+    model.train(calendar, schedule, settings.seed)
+    return model
 
 
 def _regressor(model: Model, calendar: Calendar, settings: Comparison) -> baselines.Regressor | None:

@@ -12,6 +12,7 @@ from dynalane.stdiff_bridge.model.model import Inference, Model
 from dynalane.stdiff_bridge.model.priors import Survey
 from dynalane.stdiff_bridge.model.training import Schedule, steps_for
 
+FACTOR = (2, 2)
 FEWEST_DAYS = 2
 _PASSES = 7
 _FEWEST_STEPS = 200
@@ -23,20 +24,20 @@ def schedule(fine: Maps) -> Schedule:
     return Schedule(max(_FEWEST_STEPS, steps_for(fine, _PASSES)), weight_decay=1.5)
 
 
-def train(
+def untrained(
     fine: Maps,
     land: Array | None,
     factor: Factor,
     calendar: Calendar,
-    schedule: Schedule,
     seed: int = 0,
     without: Collection[str] = (),
 ) -> Model:
-    """Train a model from scratch on ``fine`` maps, ``without`` any of ``sttnet``, ``extractor``, ``mask``."""
+    """A new model for ``fine`` maps, ``without`` any of ``sttnet``, ``extractor`` and ``mask``."""
     check_factor(fine, factor)
     if len(fine.days) < FEWEST_DAYS:
         raise InputError(f"Training needs fine maps of at least {FEWEST_DAYS} days.")
     knowledge = Knowledge(Survey.of(fine), land, WeatherScale.of(calendar, fine))
+    calendar.refuse_unread_weather(knowledge.weather.reads(calendar, fine))
     channels, height, width = fine.values.shape[2:]
     architecture = Architecture(
         channels,
@@ -46,9 +47,7 @@ def train(
         extractor="extractor" not in without,
         mask="mask" not in without,
     )
-    model = Model.untrained(architecture, knowledge, factor, seed)
-    model.train(calendar, schedule, seed)
-    return model
+    return Model.untrained(architecture, knowledge, factor, seed)
 
 
 def infer(model: Model, coarse: Maps, calendar: Calendar, samples: int = 0, seed: int = 0) -> Inference:
@@ -69,4 +68,5 @@ def infer(model: Model, coarse: Maps, calendar: Calendar, samples: int = 0, seed
             f"The limits are {MOST_CELLS:,} fine cells, and {_MOST_SAMPLED_CELLS:,} over all samples. "
             "Ask for fewer `samples`, or split the maps by date."
         )
+    calendar.refuse_unread_weather(model.knowledge.weather.reads(calendar, coarse))
     return model.infer(coarse, calendar, samples, seed)

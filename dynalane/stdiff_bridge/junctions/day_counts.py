@@ -50,6 +50,11 @@ class DayCounts:
         """``[day]`` false for the copies that hold a repeated hour."""
         return np.asarray(~pd.Index(self.days).duplicated())
 
+    @property
+    def gaps(self) -> Array:
+        """``[day, movement, slot]`` the counts that are missing from the period, of the movements with rows."""
+        return np.asarray(np.isnan(self.counts) & self.wanted[:, None] & self.listed[:, None])
+
     @classmethod
     def of(cls, table: pd.DataFrame, step: int, name: str, origin_s: int | None = None) -> "DayCounts":
         """Lay out ``table``; intervals shorter than ``step`` minutes are added up to it.
@@ -65,8 +70,6 @@ class DayCounts:
         length = _interval_minutes(table, step, name)
         faults = find_faults(table)
         intervals = Intervals.of(table.assign(count=table["count"].mask(faults.notna())))
-        if not intervals.known.any():
-            raise InputError(f"Every count in the {name} is empty or faulty.")
         minutes = max(length, step)
         origin_s = int(intervals.local_s[0] % (60 * length)) if origin_s is None else origin_s
         misaligned = (intervals.local_s - origin_s) % (60 * length) != 0

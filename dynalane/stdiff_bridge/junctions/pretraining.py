@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dynalane import checkpoints
+from dynalane.files import claim, guard_outputs
 from dynalane.stdiff_bridge.model import training
 from dynalane.stdiff_bridge.model.conditions import Conditions, Knowledge
 from dynalane.stdiff_bridge.model.diffusion import Architecture
@@ -36,12 +38,23 @@ _DETECTORS = (  # slots of the output in five minutes, and the factor
 )
 
 
-def pretrain(schedule: training.Schedule, seed: int) -> Model:
-    """Train a junction model from scratch on synthetic junctions."""
+def pretrain(
+    out: Path,
+    *,
+    steps: int | None = None,
+    budget_s: float = training.BUDGET_S,
+    seed: int = 0,
+    force: bool = False,
+) -> Model:
+    """Train a junction model from scratch on synthetic junctions, and write it to the folder ``out``."""
+    guard_outputs(out / checkpoints.INDEX, inputs=[], force=force)
     nowhere = Knowledge(Survey.stated(np.ones((1, 12, SLOTS), np.float32)))
     model = Model.untrained(JUNCTION, nowhere, (3, 12), seed)
     examples = _examples(np.random.default_rng(seed))
-    model.record["training"] = training.fit(model.network, examples, schedule, seed)
+    schedule = SCHEDULE.limited(steps, budget_s)
+    with claim(out):
+        training.fit(model.network, examples, schedule, seed, model.progress, lambda: model.save(out))
+        model.save(out)
     return model
 
 

@@ -56,6 +56,11 @@ class TurningSurvey:
         return np.asarray(np.nansum(self.fine.values, axis=(0, 1, 2, 4)).reshape(len(SIDES), -1) > 0)
 
     @property
+    def step(self) -> int:
+        """The minutes of a slot."""
+        return int(1440 // self.fine.values.shape[-1])
+
+    @property
     def hours(self) -> float:
         """How long the survey counted for."""
         return float(np.isfinite(self.fine.values).any(axis=3).mean(axis=-1).sum() * 24)

@@ -98,6 +98,7 @@ class Conditions:
         masked: If false, gaps reach the network as zeros, as in the paper.
         apart: ``[day]`` survey days this near to each day are left out of its priors.
         analogues: The survey's :func:`analogues_of`, if it has them.
+        ratios: Coarse maps that multiply the typical ones, where something else is known of the period.
     """
 
     def __init__(
@@ -108,6 +109,7 @@ class Conditions:
         masked: bool = True,
         apart: Array | int = 0,
         analogues: Analogues | None = None,
+        ratios: Array | None = None,
     ) -> None:
         survey = knowledge.survey
         self.factor = factor = factor_between(survey.split, coarse.values)
@@ -120,15 +122,17 @@ class Conditions:
         surveyed = survey.fine.pooled(factor)
         known = shown.joined(surveyed[~np.isin(surveyed.days, coarse.days)])
         typical = priors.typical_counts(known, known.days, calendar)
-        departure = np.stack([_log_ratio(known.values, typical), np.isfinite(known.values)], axis=2)
+        departure = np.stack([log_ratio(known.values, typical), np.isfinite(known.values)], axis=2)
         self._past = np.concatenate([np.nan_to_num(departure), np.zeros_like(departure[:1])])
         self._earlier = _earlier_days(coarse.days, known.days)
 
         typical = typical[: len(coarse.days)]
+        then = priors.typical_counts(surveyed, coarse.days, calendar, apart)
+        drift = log_ratio(typical, then) * np.isfinite(surveyed.values).any(axis=0)
+        if ratios is not None:
+            typical = typical * ratios
         self._typical = _frames(typical)
         self._shares = _frames(priors.smooth_shares(typical, survey.split, factor) * (survey.split > 0))
-        then = priors.typical_counts(surveyed, coarse.days, calendar, apart)
-        drift = _log_ratio(typical, then) * np.isfinite(surveyed.values).any(axis=0)
         self._total_hints, self._features = map(_frames, _coarse_features(shown.values, typical, drift))
         weights = priors.day_weights(coarse.days, survey.fine.days, calendar, apart)
         corrections, evidence = priors.share_corrections(survey, factor, weights)
@@ -204,7 +208,8 @@ def _frames(values: Array) -> Array:
     return values.reshape(-1, *values.shape[2:])
 
 
-def _log_ratio(counted: Array, expected: Array) -> Array:
+def log_ratio(counted: Array, expected: Array) -> Array:
+    """The log of ``counted`` over ``expected``, steadied where both are small."""
     ratio: Array = np.log((counted + _STEADY_VEHICLES) / (expected + _STEADY_VEHICLES))
     return ratio.clip(-3, 3)
 
@@ -227,13 +232,13 @@ def _coarse_features(coarse: Array, typical: Array, drift: Array) -> tuple[Array
     axis = clock_axis(coarse)
     places = tuple(index for index in (2, 3, 4) if index != axis)
     everywhere = [part.sum(places, keepdims=True) for part in (counted, expected)]
-    overall = [_log_ratio(*(nearby_sum(part, hours) for part in everywhere)) for hours in (0.3, 5.0)]
+    overall = [log_ratio(*(nearby_sum(part, hours) for part in everywhere)) for hours in (0.3, 5.0)]
     # A cell's own departure is measured against the whole map's, which is known even while the cell is not.
     adjusted = expected * np.exp(overall[0])
-    own = [overall[0] + _log_ratio(nearby_sum(counted, h), nearby_sum(adjusted, h)) for h in (0.7, 5.0)]
+    own = [overall[0] + log_ratio(nearby_sum(counted, h), nearby_sum(adjusted, h)) for h in (0.7, 5.0)]
     total_hints = np.stack(np.broadcast_arrays(*own, *overall), axis=2)
     guess = np.tensordot(np.array(TOTAL_WEIGHTS, np.float32), total_hints, (0, 2))
-    departure = np.where(seen, _log_ratio(counted, typical), guess)
+    departure = np.where(seen, log_ratio(counted, typical), guess)
     deviations = np.arcsinh(np.sqrt(counted) - np.sqrt(expected)) / 3
     neighbours = [np.roll(part, shift, axis) for part in (departure, seen) for shift in (1, -1)]
     features = [departure, deviations, seen, np.log1p(typical) / 3 - 1, drift, *neighbours]

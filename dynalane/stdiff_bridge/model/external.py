@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dynalane.errors import InputError
 from dynalane.stdiff_bridge.model.maps import Array, Maps
 
 MEASURES = ("temperature", "wind", "precipitation", "snow")
@@ -33,6 +34,14 @@ class Calendar:
         """Which of ``days`` are weekends or holidays."""
         return (weekdays(days) >= 5) | np.isin(days, self.holidays)
 
+    def refuse_unread_weather(self, is_read: bool) -> None:
+        """Stop if weather was given, and no model reads any of it."""
+        if len(self.weather.columns) and not is_read:
+            raise InputError(
+                "The `weather` would have no effect: a model must be trained with it, on three days or more, "
+                "and it must cover the days at hand. Leave it out, and give any holidays as `holidays`."
+            )
+
     def readings(self, maps: Maps) -> pd.DataFrame:
         """One row for each frame: the day's latest reading by the frame's middle, or nothing."""
         frames = maps.values.shape[1]
@@ -57,6 +66,12 @@ class WeatherScale:
         varied = [name for name in MEASURES if readings[name].nunique() > 1]
         measures = {name: (float(readings[name].mean()), float(readings[name].std())) for name in varied}
         return cls(measures, tuple(readings["kind"].value_counts().index[: WEATHER_KINDS - 1]))
+
+    def reads(self, calendar: Calendar, maps: Maps) -> bool:
+        """Whether any of the calendar's weather on the days of ``maps`` is of a sort that the model knows."""
+        readings = calendar.readings(maps)
+        measured = readings[list(self.measures)].notna().to_numpy().any()
+        return bool(measured or readings["kind"].isin(self.kinds).any())
 
     def encode(self, calendar: Calendar, maps: Maps) -> tuple[Array, Array]:
         """The Extractor's inputs. Unknown weather is 0 in both.

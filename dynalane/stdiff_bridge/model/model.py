@@ -1,6 +1,6 @@
 """A trained network together with what it knows of its place: inference, saving and loading."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import torch
+from torch import Tensor
 
 from dynalane import checkpoints
 from dynalane.errors import InputError
@@ -43,13 +44,15 @@ class Model:
         network: The weights.
         knowledge: The survey that the priors come from.
         factor: The factor that it was trained for.
-        record: Notes that are saved with it, such as how it was trained.
+        record: Notes that are saved with it, such as the intervals that it is for.
+        progress: How far it has been trained.
     """
 
     network: STDiff
     knowledge: Knowledge
     factor: Factor
     record: dict[str, Any] = field(default_factory=dict)
+    progress: training.Progress = field(default_factory=training.Progress)
 
     @classmethod
     def untrained(
@@ -59,18 +62,29 @@ class Model:
         with training.seeded(seed):
             return cls(STDiff(architecture).eval(), knowledge, factor)
 
-    def train(self, calendar: Calendar, schedule: training.Schedule, seed: int) -> None:
-        """Learn from the survey."""
+    def train(
+        self,
+        calendar: Calendar,
+        schedule: training.Schedule,
+        seed: int,
+        save: Callable[[], None] | None = None,
+    ) -> None:
+        """Learn from the survey, or go on doing so. ``save`` is called now and then, and on Ctrl-C."""
+        seed += self.progress.steps  # a resumed run meets new examples
         masked = self.network.architecture.mask
         examples = training.survey_examples(self.knowledge, calendar, self.factor, seed, masked)
-        self.record["training"] = training.fit(self.network, examples, schedule, seed)
+        training.fit(self.network, examples, schedule, seed, self.progress, save)
 
     @torch.inference_mode()
-    def infer(self, coarse: Maps, calendar: Calendar, samples: int = 0, seed: int = 0) -> Inference:
-        """Infer fine maps from ``coarse`` ones, which may have gaps."""
+    def infer(
+        self, coarse: Maps, calendar: Calendar, samples: int = 0, seed: int = 0, ratios: Array | None = None
+    ) -> Inference:
+        """Infer fine maps from ``coarse`` ones, which may have gaps. :class:`Conditions` explains ``ratios``."""
         network = self.network.to(training.device())
         analogues = analogues_of(self.knowledge.survey, self.factor, calendar)
-        conditions = Conditions(coarse, self.knowledge, calendar, network.architecture.mask, 0, analogues)
+        conditions = Conditions(
+            coarse, self.knowledge, calendar, network.architecture.mask, 0, analogues, ratios
+        )
         shape = self.knowledge.survey.split.shape
         results = np.empty((1 + samples, len(conditions), *shape), np.int32)
         totals = coarse.values.reshape(-1, *coarse.values.shape[2:])
@@ -90,6 +104,10 @@ class Model:
 
     def save(self, folder: Path) -> None:
         """Write the model, with its survey, to ``folder``."""
+        checkpoints.save(folder, KIND, *self.stored())
+
+    def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The tensors and the index of a checkpoint."""
         survey = self.knowledge.survey
         land = self.knowledge.land
         arrays = {
@@ -99,17 +117,23 @@ class Model:
         }
         arrays |= {} if land is None else {"land": land}
         tensors = {f"knowledge.{name}": torch.tensor(array) for name, array in arrays.items()}
-        settings = _Stored(self.network.architecture, self.factor, self.knowledge.weather, self.record)
-        checkpoints.save(folder, KIND, self.network.state_dict() | tensors, msgspec.to_builtins(settings))
+        record = self.record | {"training": self.progress}
+        index = _Stored(self.network.architecture, self.factor, self.knowledge.weather, record)
+        return self.network.state_dict() | tensors, msgspec.to_builtins(index)
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
         """Read a model that :meth:`save` wrote."""
-        tensors, index = checkpoints.load(folder, KIND)
+        return cls.restored(*checkpoints.load(folder, KIND), folder)
+
+    @classmethod
+    def restored(cls, tensors: dict[str, Tensor], index: dict[str, Any], folder: Path) -> "Model":
+        """Undo :meth:`stored`. Messages name ``folder``."""
         names = [name for name in tensors if name.startswith("knowledge.")]
         arrays = {name.removeprefix("knowledge."): tensors.pop(name).numpy() for name in names}
         try:
             settings = msgspec.convert(index, _Stored)
+            progress = msgspec.convert(settings.record.pop("training", {}), training.Progress)
             with training.seeded(0):
                 network = STDiff(settings.architecture).eval()
             network.load_state_dict(tensors)
@@ -118,7 +142,14 @@ class Model:
             cause = str(error).splitlines()[0]
             raise InputError(f"{folder} does not hold a model that this version can read: {cause}") from None
         knowledge = Knowledge(survey, arrays.get("land"), settings.weather)
-        return cls(network, knowledge, settings.factor, settings.record)
+        return cls(network, knowledge, settings.factor, settings.record, progress)
+
+    def warnings(self) -> list[str]:
+        """What a user of the model should know."""
+        if not self.progress.unfinished:
+            return []
+        done = f"{self.progress.steps} of {self.progress.planned_steps} steps"
+        return [f"The model's training was stopped after {done}, so it is less accurate than it could be."]
 
 
 @dataclass(frozen=True)

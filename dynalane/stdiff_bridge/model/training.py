@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,10 @@ from dynalane.stdiff_bridge.model.maps import Factor, Maps, outages, random_gaps
 
 log = logging.getLogger(__name__)
 
+BUDGET_S = 1800.0
 BATCH_CELLS = 6500
+SAVE_EVERY_S = 30
+_WARM_UP_STEPS = 30
 Example = tuple[Batch, Tensor]
 
 
@@ -53,6 +56,23 @@ class Schedule:
     def progress(self, steps: int, seconds: float) -> float:
         """From 0 to 1. The clock is ignored while it is far from binding, so that a seed repeats."""
         return max(steps / self.steps, (seconds / self.budget_s - 0.25) / 0.75) if self.steps else 1.0
+
+
+@dataclass
+class Progress:
+    """How far a network's training has come.
+
+    Attributes:
+        steps: Optimiser steps taken.
+        seconds: The time that they took.
+        planned_steps: The steps of the whole schedule.
+        unfinished: Whether the training is under way, or was stopped.
+    """
+
+    steps: int = 0
+    seconds: float = 0.0
+    planned_steps: int = 0
+    unfinished: bool = False
 
 
 def device() -> torch.device:
@@ -111,26 +131,60 @@ def survey_examples(
         yield from one_pass(conditions, fine, rng)
 
 
-def fit(network: Trainable, examples: Iterator[Example], schedule: Schedule, seed: int) -> dict[str, float]:
-    """Train ``network`` in place, and return the ``steps`` and ``seconds`` that it took."""
-    optimiser = _optimiser(network.to(device()).train(), schedule.weight_decay)
+def fit(
+    network: Trainable,
+    examples: Iterator[Example],
+    schedule: Schedule,
+    seed: int,
+    progress: Progress,
+    save: Callable[[], None] | None = None,
+) -> None:
+    """Train ``network`` in place, from where ``progress`` stands, and keep that up to date.
+
+    ``save`` is called every ``SAVE_EVERY_S`` seconds, and before Ctrl-C ends the training.
+    """
+    progress.planned_steps = schedule.steps
+    progress.unfinished = True
+    saved = time.monotonic()
+    try:
+        with seeded(seed):
+            for _ in _steps(network.to(device()).train(), examples, schedule, progress):
+                if save and time.monotonic() - saved > SAVE_EVERY_S:
+                    save()
+                    saved = time.monotonic()
+    except KeyboardInterrupt:
+        if save:
+            save()
+        raise
+    if progress.steps < schedule.steps:
+        log.info("The budget allowed %d of %d training steps.", progress.steps, schedule.steps)
+    progress.unfinished = False
+    network.eval()
+
+
+def _steps(
+    network: Trainable, examples: Iterator[Example], schedule: Schedule, progress: Progress
+) -> Iterator[None]:
+    """Take the optimiser's steps, and pause after each."""
+    optimiser = _optimiser(network, schedule.weight_decay)
     start = time.monotonic()
-    done = 0
+    earlier = replace(progress)
     quiet = None if log.isEnabledFor(logging.INFO) else True
-    with seeded(seed), tqdm(desc="Training", total=schedule.steps, leave=False, disable=quiet) as bar:
-        while (progress := schedule.progress(done, time.monotonic() - start)) < 1:
+    with tqdm(
+        desc="Training", initial=progress.steps, total=schedule.steps, leave=False, disable=quiet
+    ) as bar:
+        while (share := schedule.progress(progress.steps, time.monotonic() - start)) < 1:
+            warm_up = (progress.steps - earlier.steps + 1) / _WARM_UP_STEPS
             for group in optimiser.param_groups:
-                group["lr"] = schedule.learning_rate * min((done + 1) / 30, 1, 1.25 * (1 - progress))
+                group["lr"] = schedule.learning_rate * min(warm_up, 1, 1.25 * (1 - share))
             optimiser.zero_grad()
             network.loss(*next(examples)).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
             optimiser.step()
-            done += 1
+            progress.steps += 1
+            progress.seconds = round(earlier.seconds + time.monotonic() - start, 1)
             bar.update()
-    if done < schedule.steps:
-        log.info("The budget allowed %d of %d training steps.", done, schedule.steps)
-    network.eval()
-    return {"steps": done, "seconds": round(time.monotonic() - start, 1)}
+            yield
 
 
 def _optimiser(network: torch.nn.Module, weight_decay: float) -> torch.optim.Optimizer:

@@ -7,15 +7,9 @@ from typing import Any
 
 import click
 
-from dynalane import checkpoints
 from dynalane.experiments.cli import shared_options, stdiff_options
 from dynalane.experiments.cli.count_options import reading_options
 from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FILE, NEW_FOLDER
-from dynalane.files import claim, refuse_overwrite, write_text
-from dynalane.flows.importers import ReadOptions, read_counts
-
-_GRID_SUFFIXES = (".npz", ".h5", ".hdf5")
-_GRID_FACTOR, _JUNCTION_FACTOR = (2, 2), (3, 12)
 
 
 def _pair(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
@@ -59,65 +53,31 @@ def command() -> None:
 @stdiff_options.budget
 @shared_options.seed
 @shared_options.force
-def train(
-    fine: Path,
-    out: Path,
-    factor: tuple[int, int] | None,
-    weather: Path | None,
-    holidays: Path | None,
-    date_order: str | None,
-    steps: int | None,
-    budget: float,
-    seed: int,
-    force: bool,
-) -> None:
+@click.option("--resume", is_flag=True, help="Go on with the training that was stopped in --out.")
+def train(fine: Path, out: Path, budget: float, **settings: Any) -> None:
     """Train on all of a city's FINE flow maps (.npz or TaxiBJ's HDF5)."""
-    from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids.grid_files import read_grid
+    from dynalane.experiments.stdiff.grid_jobs import train_grid
 
-    refuse_overwrite(out / checkpoints.INDEX, force=force)
-    grid, calendar = read_grid(fine), read_calendar(weather, holidays, date_order)
-
-    from dynalane.stdiff_bridge.grids import city
-
-    schedule = city.schedule(grid.maps).limited(steps, budget)
-    with claim(out):
-        model = city.train(grid.maps, grid.land, factor or _GRID_FACTOR, calendar, schedule, seed)
-        model.save(out)
-    click.echo(f"Trained for {model.record['training']['steps']} steps; the model is in {out}.")
+    with shared_options.if_stopped(f"What was learned is in {out}. Go on with --resume, without --force."):
+        model = train_grid(fine, out, budget_s=budget, **settings)
+    click.echo(f"Trained for {model.progress.steps} steps; the model is in {out}.")
 
 
 @command.command()
 @click.argument("coarse", type=FILE)
 @click.option("--model", type=MODEL, required=True, help="A folder written by `dynalane stdiff train`.")
 @click.option("--out", type=NEW_FILE, required=True, help="The .npz file to write.")
-@stdiff_options.samples
+@stdiff_options.samples("Also draw this many plausible alternatives to the estimate.")
 @stdiff_options.weather
 @stdiff_options.holidays
 @_date_order
 @shared_options.seed
 @shared_options.force
-def infer(
-    coarse: Path,
-    model: Path,
-    out: Path,
-    samples: int,
-    weather: Path | None,
-    holidays: Path | None,
-    date_order: str | None,
-    seed: int,
-    force: bool,
-) -> None:
+def infer(coarse: Path, model: Path, out: Path, **settings: Any) -> None:
     """Infer fine flow maps from a city's COARSE ones, in which NaN marks a gap."""
-    from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids import city
-    from dynalane.stdiff_bridge.grids.grid_files import read_grid, write_grid
-    from dynalane.stdiff_bridge.model.model import Model
+    from dynalane.experiments.stdiff.grid_jobs import infer_grid
 
-    refuse_overwrite(out, force=force)
-    grid, trained = read_grid(coarse), Model.load(model)
-    inferred = city.infer(trained, grid.maps, read_calendar(weather, holidays, date_order), samples, seed)
-    write_grid(out, grid, inferred.estimate, inferred.samples, trained.factor)
+    infer_grid(coarse, model, out, **settings)
     click.echo(f"Wrote the fine maps to {out}.")
 
 
@@ -144,42 +104,16 @@ def infer(
 @shared_options.force
 @shared_options.as_json
 @reading_options
-def benchmark(
-    fine: Path,
-    out: Path,
-    factor: tuple[int, int] | None,
-    site: str | None,
-    weather: Path | None,
-    holidays: Path | None,
-    budget: float,
-    force: bool,
-    as_json: bool,
-    reading: ReadOptions,
-    **settings: Any,
-) -> None:
+def benchmark(fine: Path, out: Path, budget: float, as_json: bool, **settings: Any) -> None:
     """Compare STDiff with its baselines on FINE data, pooled and then inferred again.
 
     FINE is a city grid (.npz, .h5), or a file of 5-minute turning counts, which is pooled to hourly approach
     totals. Writes results.json and a picture, maps.png.
     """
-    from dynalane.experiments.stdiff import benchmark as stdiff_benchmark
-    from dynalane.stdiff_bridge.calendar_files import read_calendar
-    from dynalane.stdiff_bridge.grids.grid_files import read_grid
+    from dynalane.experiments.stdiff.benchmark import as_text, benchmark_file
 
-    refuse_overwrite(out / "results.json", out / "maps.png", force=force)
-    if fine.suffix.lower() in _GRID_SUFFIXES:
-        grid = read_grid(fine)
-        maps, land, factor = grid.maps, grid.land, factor or _GRID_FACTOR
-    else:
-        maps, land = stdiff_benchmark.junction_maps(read_counts(fine, reading), site), None
-        factor = factor or _JUNCTION_FACTOR
-    calendar = read_calendar(weather, holidays, reading.date_order)
-    chosen = stdiff_benchmark.Comparison(factor, budget_s=budget, **settings)
-    with claim(out):
-        results = stdiff_benchmark.benchmark(maps, land, calendar, chosen, out, fine.name)
-        document = json.dumps(results, indent=2)
-        write_text(out / "results.json", document + "\n")
-    click.echo(document if as_json else stdiff_benchmark.as_text(results))
+    results = benchmark_file(fine, out, budget_s=budget, **settings)
+    click.echo(json.dumps(results, indent=2) if as_json else as_text(results))
 
 
 @command.command()
@@ -188,11 +122,10 @@ def benchmark(
 @stdiff_options.budget
 @shared_options.seed
 @shared_options.force
-def pretrain(out: Path, steps: int | None, budget: float, seed: int, force: bool) -> None:
+def pretrain(out: Path, budget: float, **settings: Any) -> None:
     """Remake the shipped junction model, from synthetic demand."""
     from dynalane.stdiff_bridge.junctions import pretraining
 
-    refuse_overwrite(out / checkpoints.INDEX, force=force)
-    with claim(out):
-        pretraining.pretrain(pretraining.SCHEDULE.limited(steps, budget), seed).save(out)
+    with shared_options.if_stopped(f"What was learned is in {out}."):
+        pretraining.pretrain(out, budget_s=budget, **settings)
     click.echo(f"The model is in {out}.")
