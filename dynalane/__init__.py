@@ -12,6 +12,7 @@ import gymnasium
 if TYPE_CHECKING:
     from dynalane.agents.predicting import Predicting
     from dynalane.agents.registry import make_controller
+    from dynalane.agents.training import train
     from dynalane.envs.parallel import ParallelNetworkEnv as parallel_env
     from dynalane.envs.scenarios.load import load_scenario
     from dynalane.experiments.bench.benchmark import bench
@@ -31,6 +32,7 @@ __all__ = [
     "refine",
     "run_episode",
     "study",
+    "train",
 ]
 
 _PLACES = {
@@ -43,6 +45,7 @@ _PLACES = {
     "refine": "stdiff_bridge.bridge:refine",
     "run_episode": "experiments.episodes:run_episode",
     "study": "experiments.study.conduct:study",
+    "train": "agents.training:train",
 }
 
 # The environments check their own use. Gymnasium's checking wrappers would cost a measurable part of a step, and

@@ -1,5 +1,7 @@
+import contextlib
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,14 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data is not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def bench_in_process(monkeypatch):
+    """Run a benchmark's jobs on a thread, which saves starting a worker."""
+    from dynalane.experiments.bench import benchmark
+
+    monkeypatch.setattr(benchmark, "workers", lambda *_: contextlib.nullcontext(ThreadPoolExecutor(1)))
 
 
 @pytest.fixture(scope="session")

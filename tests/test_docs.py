@@ -11,20 +11,32 @@ from dynalane.envs.scenarios.load import load_scenario
 from dynalane.experiments.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
+TUTORIAL = ROOT / "docs/tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+def code_in(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def blocks(language, pages=PAGES):
     return [
         pytest.param(code, id=f"{page.stem}-{n}")
-        for page in PAGES
-        for n, code in enumerate(pattern.findall(page.read_text()))
+        for page in pages
+        for n, code in enumerate(code_in(page, language))
     ]
 
 
-@pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_run(code, tmp_path, monkeypatch):
+def test_the_tutorial_ends_with_a_trained_agent_in_a_table(tmp_path, monkeypatch, bench_in_process):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(code_in(TUTORIAL, "python")), {"__name__": "__main__"})
+    assert all(
+        f"| {row} " in Path("runs/bench/summary.md").read_text() for row in ("rule", "busiest", "mine")
+    )
+
+
+@pytest.mark.parametrize("code", blocks("python", [page for page in PAGES if page != TUTORIAL]))
+def test_python_examples_run(code, tmp_path, monkeypatch, bench_in_process):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "city.csv").write_text(
         "site,time,NBL,NBT\n7,14/05/2024 07:00,10,90\n7,14/05/2024 08:00,12,80\n"

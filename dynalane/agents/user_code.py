@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dynalane.agents.controller import Controller, as_controller
+from dynalane.agents.controller import Adapted, Controller, as_controller
 from dynalane.errors import InputError
 
 _NAME = re.compile(r"(?P<source>.+?):(?P<attribute>[^\W\d]\w*)\s*(?P<arguments>\(.*\))?\s*", re.DOTALL)
@@ -51,7 +51,8 @@ def held_digest(name: str) -> str:
     if not match:
         raise InputError(f"There is no controller {name!r}.")
     digest = hashlib.sha256(_source_file(match["source"]).read_bytes())
-    for array in _arrays(load_controller(name), depth=3):
+    controller = load_controller(name)
+    for array in _arrays(controller.wrapped if isinstance(controller, Adapted) else controller, depth=3):
         digest.update(array)
     return digest.hexdigest()
 

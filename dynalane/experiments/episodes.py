@@ -7,7 +7,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dynalane import __version__, checkpoints
-from dynalane.agents.controller import as_controller
+from dynalane.agents.controller import Controller, as_controller
 from dynalane.agents.heuristics import tuning
 from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.registry import make_controller, model_folder
@@ -87,7 +87,7 @@ def run_episode(
     tunable = name is not None and isinstance(playing, RuleController) and not playing.native
     if tune and not tunable:
         raise InputError("`tune` is for a named rule with parameters, such as advanced-mp+queue.")
-    native = range(len(loaded.networks()[0].signals)) if getattr(playing, "native", False) is True else ()
+    native = range(len(loaded.networks()[0].signals)) if playing.native else ()
     if native and settings.get("timing"):
         raise InputError("`timing` does not apply: native keeps the network's own programme.")
     with World([loaded], engine, gui=gui, sumo_args=sumo_args, native=native, quiet=quiet) as world:
@@ -102,7 +102,7 @@ def run_episode(
         "format": RESULT_FORMAT,
         "controller": playing.name
         if isinstance(playing, RuleController)
-        else name or type(controller).__name__,
+        else name or object_name(controller),
         "trained_on_this_day": name is not None and trained_on(name, loaded),
         "scenario": loaded.described(),
         "seed": int(seed),
@@ -112,7 +112,14 @@ def run_episode(
     }
 
 
-def _play(world: World, controller: Any, seed: int, progress: bool, watch: Watcher | None) -> dict[str, Any]:
+def object_name(controller: Any) -> str:
+    """What to call a controller that was given as an object, a class or a function."""
+    return controller.__name__ if hasattr(controller, "__name__") else type(controller).__name__
+
+
+def _play(
+    world: World, controller: Controller, seed: int, progress: bool, watch: Watcher | None
+) -> dict[str, Any]:
     if not progress:
         return play(world, controller, [seed], (lambda out: watch(world, out)) if watch else None)[0]
     with tqdm(desc="Simulating", unit="s", leave=False, disable=None) as bar:

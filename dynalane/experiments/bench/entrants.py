@@ -14,12 +14,14 @@ import cloudpickle
 import pandas as pd
 
 from dynalane import checkpoints
-from dynalane.agents.controller import Controller, as_controller
+from dynalane.agents.controller import Adapted, as_controller
 from dynalane.agents.heuristics.controller import RuleController
+from dynalane.agents.predicting import Predicting
 from dynalane.agents.registry import fingerprint, model_folder
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.errors import InputError
+from dynalane.experiments.episodes import object_name
 from dynalane.experiments.resuming import file_digest, key_of
 
 _PERIOD = re.compile(r"(.*)@(\d\d?:\d\d)-(\d\d?:\d\d)")
@@ -48,7 +50,7 @@ class BenchController:
         """Its checkpoint, if it is a shipped agent or one that ``train`` wrote."""
         return None if self.pickled else model_folder(self.name)
 
-    def playable(self) -> str | Controller:
+    def playable(self) -> Any:
         """What ``run_episode`` takes."""
         return pickle.loads(self.pickled) if self.pickled else self.name
 
@@ -132,12 +134,14 @@ def _scenario(label: str | None, thing: Any, settings: dict[str, Any]) -> BenchS
 
 
 def _from_object(thing: Any, label: str | None, earlier: list[BenchController]) -> BenchController:
-    kind = getattr(thing, "__name__", type(thing).__name__)
+    kind = object_name(thing)
     namesakes = sum(other.name.partition(" #")[0] == kind for other in earlier)
     name = f"{kind} #{namesakes + 1}" if namesakes else kind
     controller = as_controller(thing)
+    if isinstance(controller, Adapted) and isinstance(controller.wrapped, Predicting):
+        thing = controller.wrapped  # it leaves a model's environment behind
     try:
-        return BenchController(label or name, name, cloudpickle.dumps(controller))
+        return BenchController(label or name, name, cloudpickle.dumps(thing))
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"{name} cannot be sent to a worker ({error}). Name it as module:object.") from None
 
