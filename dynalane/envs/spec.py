@@ -27,6 +27,7 @@ class Spec:
         fixed_lanes: ``[movement]`` the lanes that always serve it.
         lane_movements: ``[dynamic lane, mode]`` the movement that the lane serves.
         barred: ``[phase, dynamic lane, mode]`` whether the phase may not run with the lane in that mode.
+        min_green_s: ``[phase]`` the shortest green, which is above ``timing``'s where pedestrians need more.
         timing: For each field of ``Timing``, and ``duration_s``, an array over junctions.
 
     Args:
@@ -58,6 +59,7 @@ class Spec:
             np.int64
         )
         self.barred: NDArray[np.bool_] = state.barred[..., None] & np.array([1, 2]) > 0
+        self.min_green_s: NDArray[np.int64] = state.phase["min_green_s"].astype(np.int64)
         names = ("step_s", "min_green_s", "yellow_s", "all_red_s", "max_red_s", "hold_s", "duration_s")
         self.timing: dict[str, NDArray[np.int64]] = {name: junction[name].astype(np.int64) for name in names}
 

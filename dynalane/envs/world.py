@@ -13,14 +13,14 @@ from dynalane.compiled import pinned
 from dynalane.envs.control.state import OPEN, Shape, State, allocate, initial_row
 from dynalane.envs.control.step import Outcome, in_range, observe_all
 from dynalane.envs.control.timing import Timing
-from dynalane.envs.engines.base import EngineOptions, Pose
+from dynalane.envs.engines.base import EngineOptions, MovementTotals, Pose
 from dynalane.envs.engines.choice import ENGINES, REFERENCE_ENGINE, engine_class, require_members
 from dynalane.envs.episode import Episode
 from dynalane.envs.jams import LOCKED_S, find_jam
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
-from dynalane.sumo_networks.topology import Signal
+from dynalane.sumo_networks.topology import CROSSING, Signal
 
 SEEDS = 2**31
 """Seeds are taken modulo this, the range of SUMO's."""
@@ -214,6 +214,27 @@ class World:
             **({"jam": jam._asdict()} if jam else {}),
         }
 
+    def breakdown(self, member: int) -> list[dict[str, Any]]:
+        """A member's queue and delay so far: a row for each signal (movement ``"all"``), then one for each movement.
+
+        ``queued`` is the mean number of vehicles that stand or wait to enter. ``delay_s`` is the mean, over its
+        ``vehicles``, of the delay since the signal before. Those two are None if the engine does not keep them.
+        """
+        totals = self.engine.movement_totals(member)
+        elapsed_s = max(self.elapsed_s(member), 1)
+        table = []
+        for s, signal in enumerate(self.episodes[member].network.signals):
+            row = member * self.signals + s
+            driven = [m for m, movement in enumerate(signal.movements) if movement.turn != CROSSING]
+            parts = [("all", driven, self.state.junction["queue_total"][row])]
+            parts += [
+                (signal.movements[m].name, [m], self.state.movement["queue_total"][row, m]) for m in driven
+            ]
+            for name, movements, queue_total in parts:
+                line = {"signal": signal.id, "movement": name, "queued": int(queue_total) / elapsed_s}
+                table.append(line | _mean_delay(totals, s, movements))
+        return table
+
     def spec(self, rows: Sequence[int] | None = None) -> Spec:
         """What a controller may know of the present episodes, at all junctions or at ``rows``."""
         if len(self.episodes) < len(self.scenarios):
@@ -269,6 +290,16 @@ def episode_spec(scenario: Scenario, seed: int = 0) -> Spec:
     return Spec(state, shape, [episode], range(len(signals)))
 
 
+def _mean_delay(
+    totals: Mapping[tuple[int, int], MovementTotals] | None, s: int, movements: Sequence[int]
+) -> dict[str, Any]:
+    if totals is None:
+        return {"vehicles": None, "delay_s": None}
+    counted = [totals[s, m] for m in movements if (s, m) in totals]
+    vehicles = sum(one.vehicles for one in counted)
+    return {"vehicles": vehicles, "delay_s": sum(one.delay_s for one in counted) / max(vehicles, 1)}
+
+
 def _set_rows(state: State, first: int, episode: Episode, shape: Shape, max_steps: int | None) -> None:
     """Put the rows from ``first`` as they are when ``episode`` starts."""
     duration_s = (
@@ -286,13 +317,13 @@ def _initial_row(signal: Signal, timing: Timing, shape: Shape) -> State:
 
 
 def _whole_numbers(values: ArrayLike) -> NDArray[np.int64] | None:
-    """``values`` as a new table of integers, or None if that would change any of them."""
+    """``values`` as a table of integers that kernels can take, or None if that would change any of them."""
+    if type(values) is np.ndarray and values.dtype is _INT64 and values.ndim == 2 and values.flags.carray:
+        return values
     try:
         table = np.array(values, order="C", ndmin=2)
     except ValueError:  # rows of different lengths
         return None
-    if table.dtype is _INT64:
-        return table
     kind = table.dtype.kind
     if kind in "iub" or (kind == "f" and (np.abs(table) < 2**63).all() and (table % 1 == 0).all()):
         return table.astype(np.int64, copy=False)

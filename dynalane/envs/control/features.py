@@ -7,6 +7,7 @@ import numpy as np
 from dynalane.compiled import kernel
 from dynalane.envs.control.state import (
     ARRIVALS,
+    BACKLOG,
     BAND_EDGES_M,
     FIRST_BAND,
     HALTING_MS,
@@ -118,6 +119,15 @@ def total_vehicles(state: State, j: int) -> None:
         for band in range(FIRST_BAND, MEASURES):
             total += state.measured[j, m, band]
         state.measured[j, m, VEHICLES] = total
+
+
+@kernel
+def add_up_queues(state: State, j: int) -> None:
+    """Count each movement's present queue for the whole of the last step."""
+    junction = state.junction[j]
+    for m in range(junction.movements):
+        queue = state.measured[j, m, WAITING] + state.measured[j, m, BACKLOG]
+        state.movement[j, m].queue_total += queue * junction.stepped_s
 
 
 @kernel

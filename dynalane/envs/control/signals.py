@@ -1,13 +1,13 @@
-"""Signal timing: yellow, all-red, minimum green, and the guard on maximum red."""
+"""Signal timing: yellow, all-red, minimum green, and the phases that may be chosen."""
 
 from typing import Any
 
 from dynalane.compiled import kernel
-from dynalane.envs.control.state import BACKLOG, OPEN, WAITING, State
+from dynalane.envs.control.max_red import guard_red
+from dynalane.envs.control.state import OPEN, State
 from dynalane.sumo_networks.topology import PERMITTED, RED, YELLOW
 
 _BOTH_MODES = 0b11  # in the bits of State.barred
-_MOST_URGENT = 62  # the guard ranks movements in the bits of one integer
 
 
 @kernel
@@ -89,7 +89,7 @@ def allow_phases(state: State, j: int) -> None:
     junction = state.junction[j]
     allowed = state.allowed[j]
     junction.fallback = junction.phase
-    if junction.green_s < junction.min_green_s:
+    if junction.green_s < state.phase[j, junction.phase].min_green_s:
         for p in range(junction.phases):
             allowed[p] = p == junction.phase
         return
@@ -100,89 +100,9 @@ def allow_phases(state: State, j: int) -> None:
             modes = 1 << lane.mode if lane.stage == OPEN else _BOTH_MODES
             if state.barred[j, p, d] & modes:
                 allowed[p] = False
-    _guard_red(state, j)
+    guard_red(state, j)
     if not allowed[junction.fallback]:
         for p in range(junction.phases - 1, -1, -1):
             if allowed[p]:
                 junction.fallback = p
     allowed[junction.fallback] = True
-
-
-@kernel
-def _guard_red(state: State, j: int) -> None:
-    """Keep only the phases after which every waiting movement can still get its green in time.
-
-    A set of waiting movements is an integer with a bit for each: the longer its red, the higher its bit.
-    """
-    junction = state.junction[j]
-    allowed = state.allowed[j]
-    serves = state.scratch[j, : junction.phases]  # for each phase, the set that it would serve
-    urgent = state.scratch[j, junction.phases :]  # the waiting movements, longest red first
-    count = _rank_waiting(state, j, urgent)
-    if count == 0:
-        return
-    change_s = _longest_change_s(state, j)
-    # The shortest turn that a phase can have: a change and the minimum green, up to the next decision.
-    turn_s = -(-(change_s + junction.min_green_s) // junction.step_s) * junction.step_s
-    # Added to the time at which a red began, this gives the time left to start the change that ends it.
-    spare_s = junction.max_red_s - junction.elapsed_s - change_s
-    if spare_s + state.movement[j, urgent[0]].since_s >= count * turn_s:
-        return
-    waiting = 0
-    for p in range(junction.phases):
-        serves[p] = 0
-        for rank in range(count):
-            is_served = allowed[p] and state.phase_movement[j, p, urgent[rank]] >= PERMITTED
-            serves[p] = 2 * serves[p] + is_served
-        waiting |= serves[p]
-    if waiting == 0:
-        return
-    for p in range(junction.phases):
-        # Play it through: phase p, then again and again the best phase for those who still wait.
-        unserved = waiting & ~serves[p]
-        start_in_s = junction.step_s if p == junction.phase else turn_s
-        for rank in range(count):
-            if allowed[p] and unserved >> (count - 1 - rank):
-                allowed[p] = start_in_s <= spare_s + state.movement[j, urgent[rank]].since_s
-                unserved &= ~serves[_best(serves, unserved)]
-                start_in_s += turn_s
-    if not allowed[junction.phase]:
-        junction.fallback = _best(serves, waiting)
-        allowed[junction.fallback] = True
-
-
-@kernel
-def _longest_change_s(state: State, j: int) -> int:
-    """The most time from the end of one green to the start of the next."""
-    junction = state.junction[j]
-    for link in range(junction.links):
-        if state.crossing[j, link]:
-            return int(junction.walk_clear_s + junction.yellow_s + junction.all_red_s)
-    return int(junction.yellow_s + junction.all_red_s)
-
-
-@kernel
-def _rank_waiting(state: State, j: int, urgent: Any) -> int:
-    """List the red movements that have someone waiting, longest red first, and return how many."""
-    count = 0
-    for m in range(state.junction[j].movements):
-        movement = state.movement[j, m]
-        waits = state.measured[j, m, WAITING] + state.measured[j, m, BACKLOG] > 0
-        if waits and movement.signalled and movement.aspect < PERMITTED:
-            place = count
-            while place and state.movement[j, urgent[place - 1]].since_s > movement.since_s:
-                urgent[place] = urgent[place - 1]
-                place -= 1
-            urgent[place] = m
-            count += 1
-    return min(count, _MOST_URGENT)
-
-
-@kernel
-def _best(serves: Any, waiting: int) -> int:
-    """The phase that serves the most urgent of ``waiting``, then the next most urgent, and so on."""
-    best = 0
-    for p in range(1, len(serves)):
-        if serves[p] & waiting > serves[best] & waiting:
-            best = p
-    return best

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynalane.compiled import record
+from dynalane.envs.control.cycle import Cycle
 from dynalane.sumo_networks.topology import ASPECT_LETTERS, CROSSING, PERMITTED, Signal
 
 OPEN, CLOSING, CLEARING = range(3)
@@ -30,10 +31,16 @@ JUNCTION = record(
     i8="queue_total",  # vehicle-seconds of halting since the episode began; halted is this step's part
     i4="phases movements links dynamic_lanes stop_lanes duration_s "
     "step_s min_green_s yellow_s all_red_s walk_clear_s max_red_s hold_s "
+    "longest_change_s longest_turn_s is_tight "
     "elapsed_s stepped_s phase previous change_s yellow_at_s green_at_s green_s fallback "
     "halted lane_switches changed",
 )
-MOVEMENT = record(f4="rate_1min rate_5min", i4="aspect since_s fixed_lanes lanes signalled")
+MOVEMENT = record(
+    i8="queue_total",  # vehicle-seconds of halting, from the count at the end of each step
+    f4="rate_1min rate_5min",
+    i4="aspect since_s fixed_lanes lanes signalled cycle_phase",
+)
+PHASE = record(i4="min_green_s turn_s")
 DYNAMIC_LANE = record(i4="straight left mode stage hold_s committed occupied")
 
 
@@ -67,6 +74,7 @@ class State(NamedTuple):
     lane: Any  # [dynamic lane] DYNAMIC_LANE records
     phase_movement: Any  # [phase, movement] aspects
     phase_link: Any  # [phase, link] aspects
+    phase: Any  # [phase] PHASE records
     barred: Any  # [phase, dynamic lane] bit m is set if the phase may not run in mode m
     crossing: Any  # [link] whether it is a pedestrian crossing
     link: Any  # [link] the aspect shown now
@@ -88,6 +96,7 @@ def allocate(junctions: int, shape: Shape) -> State:
         lane=zeros(DYNAMIC_LANE, lanes),
         phase_movement=zeros(np.int8, phases, movements),
         phase_link=zeros(np.int8, phases, links),
+        phase=zeros(PHASE, phases),
         barred=zeros(np.int8, phases, lanes),
         crossing=zeros(np.bool_, links),
         link=zeros(np.int8, links),
@@ -110,6 +119,7 @@ def initial_row(signal: Signal, timing: dict[str, int], shape: Shape) -> State:
         row.junction[name] = value
     for p, phase in enumerate(signal.phases):
         row.phase_movement[0, p, : sizes.movements] = signal.aspects(phase)
+        row.phase["min_green_s"][0, p] = max(timing["min_green_s"], phase.min_green_s)
         row.phase_link[0, p, : sizes.links] = [ASPECT_LETTERS.index(letter) for letter in phase.state]
         for d, lane in enumerate(signal.dynamic_lanes):
             row.barred[0, p, d] = sum(1 << mode for mode in (0, 1) if not signal.allows(phase, lane, mode))
@@ -118,10 +128,22 @@ def initial_row(signal: Signal, timing: dict[str, int], shape: Shape) -> State:
     for link in signal.links:
         row.crossing[0, link.index] = signal.movements[link.movement].turn == CROSSING
     for d, lane in enumerate(signal.dynamic_lanes):
-        row.lane["straight"][0, d], row.lane["left"][0, d] = (link.movement for link in lane.links)
+        row.lane["straight"][0, d] = lane.links[0].movement
+        row.lane["left"][0, d] = lane.links[1].movement
     row.link[0] = row.phase_link[0, 0]
     row.movement["aspect"][0] = row.phase_movement[0, 0]
     row.movement["fixed_lanes"][0, : sizes.movements] = [movement.lanes for movement in signal.movements]
     green = row.phase_movement[0, : sizes.phases] >= PERMITTED
     row.movement["signalled"][0] = green.any(axis=0) & ~green.all(axis=0)
+    _set_cycle(row, Cycle(signal, timing), timing["max_red_s"])
     return row
+
+
+def _set_cycle(row: State, cycle: Cycle, max_red_s: int) -> None:
+    """Write what the guard on maximum red needs. ``cycle_phase`` is the phase that a movement can count on."""
+    row.junction["longest_change_s"] = cycle.change_s
+    row.junction["longest_turn_s"] = max(cycle.turns_s)
+    row.junction["is_tight"] = cycle.slowest_red_s > max_red_s
+    row.phase["turn_s"][0, : len(cycle.turns_s)] = cycle.turns_s
+    for p in cycle.phases:
+        row.movement["cycle_phase"][0, list(cycle.greens[p])] = p

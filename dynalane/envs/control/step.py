@@ -9,6 +9,7 @@ import numpy as np
 
 from dynalane.compiled import entry, kernel
 from dynalane.envs.control.features import (
+    add_up_queues,
     observation_size,
     smooth_arrivals,
     total_vehicles,
@@ -83,6 +84,7 @@ def end_step(state: State, j: int, out: Outcome) -> None:
     """Finish a step whose measurements the engine has written."""
     state.junction[j].queue_total += state.junction[j].halted
     total_vehicles(state, j)
+    add_up_queues(state, j)
     smooth_arrivals(state, j)
     observe(state, j, out)
 

@@ -1,14 +1,13 @@
 """The timing rules that an environment enforces."""
 
-import itertools
-import math
 from collections.abc import Sequence
 
 import msgspec
 
+from dynalane.envs.control.cycle import Cycle, has_crossing
 from dynalane.errors import InputError
 from dynalane.settings import Settings
-from dynalane.sumo_networks.topology import CROSSING, PERMITTED, Signal
+from dynalane.sumo_networks.topology import Signal
 
 MAX_STEP_S = 60
 
@@ -46,45 +45,18 @@ class Timing(Settings, frozen=True):
 
     def check(self, signals: Sequence[Signal]) -> None:
         """Refuse timings that ``signals`` could not keep, or would have no use for."""
-        if self.walk_clear_s and signals and not any(map(_has_crossing, signals)):
+        if self.walk_clear_s and signals and not any(map(has_crossing, signals)):
             raise InputError(
                 f"walk_clear_s is {self.walk_clear_s}, but no signal here has a pedestrian crossing. Leave it out; "
                 "to allow for people on foot, lengthen min_green_s or all_red_s."
             )
         for signal in signals:
             seconds = self.resolved(signal.timing)
-            change_s = seconds["yellow_s"] + seconds["all_red_s"]
-            change_s += seconds["walk_clear_s"] if _has_crossing(signal) else 0
-            phase_s = math.ceil((change_s + seconds["min_green_s"]) / self.step_s) * self.step_s
-            phases = _phases_for_all(signal)
-            red_s = (phases - 1) * phase_s + change_s
-            if phases > 1 and red_s > self.max_red_s:
+            cycle = Cycle(signal, seconds)
+            if cycle.red_s > self.max_red_s:
                 raise InputError(
-                    f"max_red_s, {self.max_red_s}, cannot hold at signal {signal.id}: its movements need {phases} "
-                    f"phases, and with min_green_s {seconds['min_green_s']}, a change of {change_s} s and step_s "
-                    f"{self.step_s}, a red lasts {red_s} s. Raise max_red_s to that, or shorten the others."
+                    f"max_red_s, {self.max_red_s}, cannot hold at signal {signal.id}: its movements need "
+                    f"{len(cycle.phases)} phases, and with their minimum greens (min_green_s is "
+                    f"{seconds['min_green_s']}), changes of {cycle.change_s} s and step_s {self.step_s}, "
+                    f"a red lasts {cycle.red_s} s. Raise max_red_s to that, or shorten the others."
                 )
-
-
-def _has_crossing(signal: Signal) -> bool:
-    return any(movement.turn == CROSSING for movement in signal.movements)
-
-
-def _phases_for_all(signal: Signal) -> int:
-    """The fewest phases that between them give green to every movement that has one."""
-    greens = {
-        frozenset(m for m, aspect in enumerate(signal.aspects(phase)) if aspect >= PERMITTED)
-        for phase in signal.phases
-    }
-    everyone = frozenset().union(*greens)
-    served: set[frozenset[int]] = {frozenset()}
-    phases = 0
-    while everyone not in served:
-        # Some phase must serve the first movement that is still without green, so only those are tried.
-        served = {
-            so_far | green
-            for so_far, green in itertools.product(served, greens)
-            if min(everyone - so_far) in green
-        }
-        phases += 1
-    return phases

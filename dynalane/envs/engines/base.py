@@ -1,7 +1,7 @@
 """The seam between the rules and whatever moves the vehicles."""
 
 import abc
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
@@ -27,6 +27,13 @@ class Totals(NamedTuple):
     stops: int
     teleports: int = 0
     collisions: int = 0
+
+
+class MovementTotals(NamedTuple):
+    """The vehicles that have come to one movement, and the sum of their delay since the signal before."""
+
+    vehicles: int
+    delay_s: float
 
 
 class Pose(NamedTuple):
@@ -90,6 +97,10 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def totals(self, member: int) -> Totals:
         """The counts so far."""
+
+    def movement_totals(self, member: int) -> Mapping[tuple[int, int], MovementTotals] | None:
+        """The counts so far by (signal, movement), where there are any; None if the engine does not keep them."""
+        return None
 
     @abc.abstractmethod
     def standing(self, member: int, at_least_s: int) -> list[Standing]:

@@ -31,6 +31,7 @@ _FOR_MEASURES = {
     "--keep-after-arrival": str(KEPT_AFTER_ARRIVAL_S),
 }
 _EPISODES_OWN = ("--step-length", "--net-file", "--configuration-file", "--begin", "--end")
+_LOG = "errors.log"
 _FILE_LISTS = ("--additional-files", "--route-files")
 _MAX_DEPART_DELAY = "--max-depart-delay"
 _LONG_NAMES = {
@@ -48,6 +49,7 @@ class CommandLine(NamedTuple):
     """SUMO's options, and the one that is taken out of them because ``Trips`` carries it out."""
 
     words: list[str]
+    error_log: Path
     max_depart_delay_s: float | None
 
 
@@ -67,8 +69,12 @@ def users_words(sumo_args: Sequence[str]) -> list[str]:
     return words
 
 
-def command_line(episode: Episode, options: EngineOptions, folder: Path, log: Path) -> CommandLine:
-    """The options that load ``episode``, whose files are written to ``folder``."""
+def command_line(episode: Episode, options: EngineOptions, folder: Path, prefix: str) -> CommandLine:
+    """The options that load ``episode``, whose files are written to ``folder``.
+
+    Args:
+        prefix: Goes before the name of every output file, after any prefix of the user's.
+    """
     defaults = _DEFAULTS | (_GUI_DEFAULTS if options.gui else {})
     ours = {option: value for option, value in defaults.items() if option[2:] not in episode.configured}
     ours |= _NO_PROGRESS | _FOR_MEASURES
@@ -78,19 +84,27 @@ def command_line(episode: Episode, options: EngineOptions, folder: Path, log: Pa
         ours["--no-warnings"] = "true"
     loading = episode.sumo_options(folder)
     ours |= dict(zip(loading[::2], loading[1::2], strict=True))
-    ours |= {"--seed": str(episode.seed), "--error-log": str(log), _MAX_DEPART_DELAY: "-1"}
+    ours |= {"--seed": str(episode.seed), "--error-log": str(folder / _LOG), _MAX_DEPART_DELAY: "-1"}
 
     theirs = users_words(options.sumo_args)
-    limit = episode.configured.get(_MAX_DEPART_DELAY[2:], "-1")
-    if _MAX_DEPART_DELAY in theirs[:-1]:
-        at = theirs.index(_MAX_DEPART_DELAY)
-        limit = theirs[at + 1]
-        del theirs[at : at + 2]
+    limit = _take(theirs, _MAX_DEPART_DELAY, episode.configured.get(_MAX_DEPART_DELAY[2:], "-1"))
+    if prefix := _take(theirs, "--output-prefix", "") + prefix:
+        ours["--output-prefix"] = prefix
     try:
         limit_s = seconds(limit)
     except ValueError:
         raise InputError(f"SUMO's {_MAX_DEPART_DELAY} is {limit!r}, which is not a time.") from None
-    return CommandLine(_merged(ours, theirs), limit_s if limit_s >= 0 else None)
+    return CommandLine(_merged(ours, theirs), folder / (prefix + _LOG), limit_s if limit_s >= 0 else None)
+
+
+def _take(words: list[str], option: str, default: str) -> str:
+    """Remove ``option`` from ``words``, and return its value."""
+    if option not in words[:-1]:
+        return default
+    at = words.index(option)
+    value = words[at + 1]
+    del words[at : at + 2]
+    return value
 
 
 def _merged(ours: dict[str, str], theirs: list[str]) -> list[str]:

@@ -1,13 +1,14 @@
 """Reading queues and approaching vehicles from SUMO, with as few calls as will do."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise, starmap
 from operator import add
 from typing import Any, NamedTuple
 
 from dynalane.envs.control.state import ARRIVALS, BACKLOG, EXIT_QUEUE, HALTING_MS, WAITING
 from dynalane.envs.engines.sumo.calls import direct
+from dynalane.envs.engines.sumo.movement_delays import MovementDelays
 from dynalane.envs.engines.sumo.movements import NOWHERE, MovementFinder
 from dynalane.envs.spec import approach_owners
 from dynalane.sumo_networks.topology import CROSSING, Signal
@@ -38,11 +39,16 @@ class Readings(NamedTuple):
 
 
 class Detectors:
-    """Measures the approaches of every signal. An edge that leads to several counts for the nearest."""
+    """Measures the approaches of every signal. An edge that leads to several counts for the nearest.
+
+    Attributes:
+        movement_of: For each signal, the vehicles on its approaches or waiting to enter them, as last read.
+    """
 
     def __init__(self, sumo: Any, signals: Sequence[Signal]) -> None:
         self.sumo = sumo
         self.finder = MovementFinder(sumo, signals)
+        self.delays = MovementDelays(sumo)
         self._owner = approach_owners(signals)
         zones = [[edge for edge in signal.zone if self._owner[edge] == s] for s, signal in enumerate(signals)]
         self._edges = list(chain(*zones))
@@ -61,7 +67,7 @@ class Detectors:
                 for edge in movement.route[movement.stop + 1 :]:
                     self._exits[edge].append((s, m))
 
-        self._movement_of: list[dict[str, int]] = [{} for _ in signals]  # by signal, as last read
+        self.movement_of: list[dict[str, int]] = [{} for _ in signals]
         self._pending_names: Sequence[str] = ()
         self._signal_of_pending: dict[str, int] = {}
         self._outside = [0] * len(signals)  # by signal, the vehicles that are due and have not entered
@@ -86,20 +92,23 @@ class Detectors:
         if (begun := self._stops_begun()) or self._stopping:
             self._discount_stops(begun)
 
-    def note_discarded(self, names: Iterable[str]) -> None:
-        """No controller sees these any more. They stay in the queue, or shutting an entry would pay."""
-        for name in names:
-            del self._signal_of_pending[name]
+    def note_discarded(self, name: str, now_s: float) -> None:
+        """No controller sees this vehicle any more. It stays in the queue, or shutting an entry would pay."""
+        s = self._signal_of_pending.pop(name)
+        self.movement_of[s].pop(name, None)
+        self.delays.note_discarded(name, (s, self.finder.by_route(name, s)), now_s)
 
     def read(self) -> Readings:
         """The measurements since the last call."""
         tallies: list[int] = []
         on_edges = list(map(self._vehicles_on, self._edges))
-        before = self._movement_of.copy()
+        before = self.movement_of.copy()
         movements: list[int] = []
         for s, zone in enumerate(self._zones):
             movements += self._identify(list(chain.from_iterable(on_edges[zone])), s, tallies)
         self._tally_pending(before, tallies)
+        for s, movement_of in enumerate(self.movement_of):
+            self.delays.note_passed(s, before[s], movement_of)
         self._tally_exit_queues(tallies)
         if self._crossings:
             self._tally_pedestrians(tallies)
@@ -126,7 +135,7 @@ class Detectors:
 
     def _identify(self, names: list[str], s: int, tallies: list[int]) -> list[int]:
         """The movement of each vehicle on the approaches of signal ``s``. Only newcomers are looked up."""
-        movements: list[Any] = list(map(self._movement_of[s].get, names))
+        movements: list[Any] = list(map(self.movement_of[s].get, names))
         at = -1
         for _ in range(movements.count(None)):
             at = movements.index(None, at + 1)
@@ -135,7 +144,7 @@ class Detectors:
             for at, movement in enumerate(movements):
                 if movement in alternatives:  # it may have changed lanes
                     movements[at] = self.finder.by_lane(names[at], s, movement)
-        self._movement_of[s] = dict(zip(names, movements, strict=True))
+        self.movement_of[s] = dict(zip(names, movements, strict=True))
         return movements
 
     def _arrive(self, name: str, s: int, tallies: list[int]) -> int:
@@ -150,7 +159,7 @@ class Detectors:
     def _tally_pending(self, before: list[dict[str, int]], tallies: list[int]) -> None:
         for name, s in self._signal_of_pending.items():
             movement = before[s][name] if name in before[s] else self._arrive(name, s, tallies)
-            self._movement_of[s][name] = movement
+            self.movement_of[s][name] = movement
             if movement != NOWHERE:
                 tallies += (s, movement, BACKLOG, 1)
 

@@ -13,7 +13,7 @@ from dynalane.envs.control.lanes import is_committed
 from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.control.timing import MAX_STEP_S
-from dynalane.envs.engines.base import Engine, EngineOptions, Pose, Totals
+from dynalane.envs.engines.base import Engine, EngineOptions, MovementTotals, Pose, Totals
 from dynalane.envs.engines.sumo.command_line import command_line, users_words
 from dynalane.envs.engines.sumo.detectors import Approaches, Readings
 from dynalane.envs.engines.sumo.hosts import Host, open_host
@@ -58,9 +58,10 @@ class SumoEngine(Engine):
         self._not_started.pop(member, None)
         if member not in self._scratch:
             self._scratch[member] = Scratch()
-        folder = self._scratch[member].path
-        log = folder / "errors.log"
-        words, max_depart_delay_s = command_line(episode, self.options, folder, log)
+        prefix = f"{member}-" if self.members > 1 else ""  # or all would write the same output files at once
+        words, log, max_depart_delay_s = command_line(
+            episode, self.options, self._scratch[member].path, prefix
+        )
         if member not in self.hosts:
             # On some maps SUMO's course depends on where its objects lie in memory. To repeat plain SUMO,
             # a native run starts in a fresh process, as that does.
@@ -94,6 +95,9 @@ class SumoEngine(Engine):
     def totals(self, member: int) -> Totals:
         totals: Totals = self._call(member, "totals")
         return totals
+
+    def movement_totals(self, member: int) -> dict[tuple[int, int], MovementTotals]:
+        return dict(self._call(member, "movement_totals"))
 
     def standing(self, member: int, at_least_s: int) -> list[Standing]:
         return list(self._call(member, "standing", at_least_s))

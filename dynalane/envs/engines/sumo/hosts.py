@@ -5,6 +5,7 @@ environment gets this process's, and each further one a worker. Run as a module,
 """
 
 import contextlib
+import functools
 import operator
 import os
 import pickle
@@ -23,7 +24,7 @@ from dynalane.envs.engines.sumo.detectors import Approaches
 from dynalane.envs.engines.sumo.simulation import Setup, Simulation
 from dynalane.errors import SimulatorError
 from dynalane.files import redirected
-from dynalane.sumo_networks.tools import SYSTEM_LIBRARIES, binary, has_display
+from dynalane.sumo_networks.tools import SYSTEM_LIBRARIES, binary, has_display, sumo_module
 from dynalane.text import read_text
 
 _LIBSUMO = threading.Lock()
@@ -104,14 +105,12 @@ class Session:
         return result
 
     def _open_window(self, options: list[str]) -> None:
-        import traci
-        from sumolib.miscutils import getFreeSocketPort
-
+        traci = sumo_module("traci")
         if not has_display():
             raise SimulatorError(
                 'SUMO-GUI needs a display, and DISPLAY is not set. render_mode="rgb_array" needs none.'
             )
-        port = getFreeSocketPort()
+        port = sumo_module("sumolib").miscutils.getFreeSocketPort()
         self._window = subprocess.Popen([binary("sumo-gui"), *options, "--remote-port", str(port)], stdout=2)
         deadline = time.monotonic() + _GUI_START_S
         while not self.sumo:
@@ -138,15 +137,15 @@ def _errors_to(log: Path) -> Iterator[None]:
         os.write(2, printed.read())
 
 
+@functools.cache
 def _import_libsumo() -> Any:
     try:
         with contextlib.redirect_stdout(sys.stderr):  # it may print a warning
-            import libsumo
+            return sumo_module("libsumo")
     except ImportError as error:
         raise SimulatorError(
             f"SUMO cannot start: {error}. On Debian or Ubuntu: sudo apt-get install {SYSTEM_LIBRARIES}"
         ) from None
-    return libsumo
 
 
 class LocalHost:

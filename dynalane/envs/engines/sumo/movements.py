@@ -57,7 +57,7 @@ class MovementFinder:
                     return link.movement
         # It has yet to enter, or to change lanes.
         kind = self.sumo.vehicle.getVehicleClass(name)
-        open_to_it = (link for link in links if kind not in self.sumo.lane.getDisallowed(link.source.id))
+        open_to_it = (link for link in links if kind in link.source.classes)
         return next((link.movement for link in open_to_it), movement)
 
     def turn(self, name: str) -> int:

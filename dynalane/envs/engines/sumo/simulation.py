@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dynalane.envs.control.state import CLEARING, CLOSING, OPEN
-from dynalane.envs.engines.base import Pose, Totals
+from dynalane.envs.engines.base import MovementTotals, Pose, Totals
 from dynalane.envs.engines.sumo.calls import direct
 from dynalane.envs.engines.sumo.detectors import Detectors, Readings
 from dynalane.envs.engines.sumo.obstacles import standing_vehicles
@@ -90,16 +90,23 @@ class Simulation:
             self.detectors.count_halted(pending)
             self._trips.note_second(self._time_s)
             if pending and self.setup.max_depart_delay_s is not None:
-                self.detectors.note_discarded(self._trips.discard_late(pending, self._time_s))
+                for name in self._trips.too_late(pending):
+                    self.detectors.note_discarded(name, self._time_s)
+                    self._trips.discard(name, self._time_s)
         reports = [self._report(s, d) for s, d in self._switching] if self._switching else []
         if not last:
             return reports, None
-        self._trips.add_arrivals()
-        return reports, self.detectors.read()
+        readings = self.detectors.read()
+        self.detectors.delays.forget(self._trips.add_arrivals())
+        return reports, readings
 
     def totals(self) -> Totals:
         """The counts so far."""
         return self._trips.totals()
+
+    def movement_totals(self) -> dict[tuple[int, int], MovementTotals]:
+        """The counts so far by signal and movement."""
+        return self.detectors.delays.totals(self.detectors.movement_of, self._time_s)
 
     def standing(self, at_least_s: int) -> list[Standing]:
         """The vehicles that have stood for ``at_least_s``, and what holds each."""

@@ -13,6 +13,7 @@ from dynalane.envs.engines.sumo.calls import direct
 
 KEPT_AFTER_ARRIVAL_S = MAX_STEP_S + 2
 """SUMO must answer for a vehicle this long after it has arrived, since trips are added up once a step."""
+_ROUNDING_S = 1e-6
 
 
 class _Sums(NamedTuple):
@@ -61,28 +62,30 @@ class Trips:
         if self._next_poll_s < 0:
             self._poll_waits()
 
-    def add_arrivals(self) -> None:
-        """Add up the trips that have ended, while SUMO still knows them."""
-        if self._just_arrived:
-            self._arrived = self._plus(self._arrived, self._just_arrived)
+    def add_arrivals(self) -> list[str]:
+        """Add up the trips that have ended, while SUMO still knows them, and return their vehicles."""
+        names = self._just_arrived
+        if names:
+            self._arrived = self._plus(self._arrived, names)
             self._just_arrived = []
+        return names
 
-    def discard_late(self, pending: Sequence[str], now_s: float) -> list[str]:
-        """Take away, and return, those of ``pending`` whose last try came after the greatest delay allowed."""
+    def too_late(self, pending: Sequence[str]) -> list[str]:
+        """Those of ``pending`` whose last try to enter came after the greatest delay allowed."""
         assert self.max_depart_delay_s is not None
-        limit_s = self.max_depart_delay_s + self._step_length_s + 1e-6
-        late = [name for name in pending if self._depart_delay(name) > limit_s]
-        for name in late:
-            self._discarded += 1
-            self._discarded_due_at_s += now_s - self._depart_delay(name)
-            self.sumo.vehicle.remove(name)
-        return late
+        limit_s = self.max_depart_delay_s + self._step_length_s + _ROUNDING_S
+        return [name for name in pending if self._depart_delay(name) > limit_s]
+
+    def discard(self, name: str, now_s: float) -> None:
+        """Take away a vehicle that waits to enter."""
+        self._discarded += 1
+        self._discarded_due_at_s += now_s - self._depart_delay(name)
+        self.sumo.vehicle.remove(name)
 
     def totals(self) -> Totals:
         """The counts so far. A discarded vehicle counts as one that is still waiting to enter."""
         simulation = self.sumo.simulation
         now_s = simulation.getTime()
-        self.add_arrivals()
         under_way = self._under_way()
         departed = self._plus(self._arrived, under_way)
         pending = simulation.getPendingVehicles()
