@@ -21,7 +21,11 @@ class LongestQueue:
 
 
 def my_ppo():
-    """`--controller my_agent:my_ppo`. SB3's files can run code, so load only your own."""
+    """`--controller my_agent:my_ppo`. SB3's files can run code, so load only your own.
+
+    If it learned on your own observation or behind a VecNormalize, return
+    `dynalane.Predicting(model, observation=function, normalize=vec_normalize)` instead.
+    """
     from stable_baselines3 import PPO
 
     return PPO.load("my_ppo.zip")
