@@ -70,6 +70,8 @@ class Options:
     def __post_init__(self) -> None:
         if isinstance(self.routes, str | os.PathLike):
             object.__setattr__(self, "routes", [self.routes])
+        if isinstance(self.site, numbers.Integral):
+            object.__setattr__(self, "site", str(self.site))
         for name, kind in _NUMBERS.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, as_number(value, kind, name))
