@@ -1,6 +1,5 @@
 """Many signals as a PettingZoo parallel environment."""
 
-import copy
 from collections.abc import Mapping
 from itertools import accumulate, pairwise, starmap
 from typing import Any
@@ -8,9 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
-from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
-from pettingzoo.utils import BaseParallelWrapper
 
 from dynalane.envs.batch import RENDERING, Batch, as_seed, reset_options
 from dynalane.envs.control.step import Outcome
@@ -18,7 +15,6 @@ from dynalane.envs.member import Member
 from dynalane.envs.scenarios.load import ScenarioLike
 from dynalane.envs.task import select
 from dynalane.envs.world import SEEDS
-from dynalane.envs.wrappers import ActionNumbers
 from dynalane.errors import InputError
 
 Infos = dict[str, dict[str, Any]]
@@ -130,38 +126,3 @@ class ParallelNetworkEnv(Member, ParallelEnv):  # type: ignore[misc]
             agent: {"action_mask": mask, "applied": applied}
             for agent, mask, applied in zip(self.signal_ids, masks, out.applied, strict=True)
         }
-
-
-class DiscreteParallelAction(BaseParallelWrapper):  # type: ignore[misc]
-    """What ``DiscreteAction`` makes of a PettingZoo environment."""
-
-    def __init__(self, env: ParallelEnv) -> None:
-        super().__init__(env)
-        self._numbers = ActionNumbers(env.action_space(env.possible_agents[0]))
-        self.action_spaces = {agent: copy.deepcopy(self._numbers.space) for agent in env.possible_agents}
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
-
-    def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], Infos]:
-        observations, infos = self.env.reset(seed=seed, options=options)
-        return observations, self._with_masks(infos)
-
-    def step(self, actions: Mapping[str, Any]) -> Any:
-        *results, infos = self.env.step(
-            {agent: self._numbers.actions(number) for agent, number in actions.items()}
-        )
-        return *results, self._with_masks(infos)
-
-    def action_masks(self) -> NDArray[np.bool_]:
-        """``[agent, number]`` whether it is allowed now."""
-        return self._numbers.masks(self.env.unwrapped.action_masks())
-
-    def _with_masks(self, infos: Infos) -> Infos:
-        masks = dict(zip(self.possible_agents, self.action_masks().astype(np.int8), strict=True))
-        return {agent: info | {"action_mask": masks[agent]} for agent, info in infos.items()}
-
-
-NetworkEnv = ParallelNetworkEnv

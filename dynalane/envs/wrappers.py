@@ -1,6 +1,8 @@
 """One number in place of a signal's phase and lane modes, for DQN."""
 
+import copy
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +10,8 @@ import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
 from dynalane.envs.spaces import MaskedDiscrete, MaskedMultiDiscrete
 from dynalane.errors import InputError
@@ -84,10 +88,8 @@ class DiscreteAction(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstruct
         """Vector and PettingZoo environments need wrappers of their own kind."""
         if isinstance(env, VectorEnv):
             return _DiscreteVectorAction(env)
-        if not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
-            from dynalane.envs.parallel import DiscreteParallelAction
-
-            return DiscreteParallelAction(env)
+        if isinstance(env, ParallelEnv):
+            return _DiscreteParallelAction(env)
         return super().__new__(cls)
 
     def __init__(self, env: Any) -> None:
@@ -135,3 +137,33 @@ class _DiscreteVectorAction(VectorWrapper):
         envs: Any = self.unwrapped
         masks = envs.action_masks() if hasattr(envs, "action_masks") else np.array(envs.call("action_masks"))
         return self._numbers.masks(masks)
+
+
+class _DiscreteParallelAction(BaseParallelWrapper):  # type: ignore[misc]
+    """:class:`DiscreteAction` for a PettingZoo environment."""
+
+    def __init__(self, env: ParallelEnv) -> None:
+        super().__init__(env)
+        self._numbers = ActionNumbers(env.action_space(env.possible_agents[0]))
+        self.action_spaces = {agent: copy.deepcopy(self._numbers.space) for agent in env.possible_agents}
+
+    def action_space(self, agent: str) -> gym.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return observations, self._with_masks(infos)
+
+    def step(self, actions: Mapping[str, Any]) -> Any:
+        *results, infos = self.env.step(
+            {agent: self._numbers.actions(number) for agent, number in actions.items()}
+        )
+        return *results, self._with_masks(infos)
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """``[agent, number]`` whether it is allowed now."""
+        return self._numbers.masks(self.env.unwrapped.action_masks())
+
+    def _with_masks(self, infos: dict[str, Any]) -> dict[str, Any]:
+        masks = dict(zip(self.possible_agents, self.action_masks().astype(np.int8), strict=True))
+        return {agent: info | {"action_mask": masks[agent]} for agent, info in infos.items()}

@@ -1,5 +1,0 @@
-"""Moved to ``single``."""
-
-from dynalane.envs.single import IntersectionEnv
-
-__all__ = ["IntersectionEnv"]
