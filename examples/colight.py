@@ -1,4 +1,4 @@
-"""A graph agent in the style of CoLight (Wei et al., 2019), trained on a network and set against max-pressure.
+"""A graph agent in the style of CoLight (Wei et al., 2019), trained on a network and set against two pressure rules.
 
 python colight.py hangzhou/scenario.sumocfg
 
@@ -135,6 +135,10 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     scenario = dynalane.load_scenario(arguments.scenario, timing=TIMING)
     agent = train(scenario, arguments.engine, arguments.envs, arguments.steps)
-    for name, controller in (("max-pressure", "max-pressure"), ("graph agent", agent)):
-        result = dynalane.run_episode(scenario, controller, seed=0)
+    every_5_s = dynalane.load_scenario(arguments.scenario)  # the rules do better at the default step
+    for name, result in {
+        "graph agent": dynalane.run_episode(scenario, agent),
+        "max-pressure": dynalane.run_episode(every_5_s, "max-pressure"),
+        "advanced-mp": dynalane.run_episode(every_5_s, "advanced-mp"),
+    }.items():
         print(f"{name}: travel time {result['travel_s']:.0f} s, delay {result['delay_s']:.0f} s")

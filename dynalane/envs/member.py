@@ -69,6 +69,11 @@ class Member:
         self._running_rows("metrics")
         return self.world.metrics(self._member)
 
+    def breakdown(self) -> list[dict[str, Any]]:
+        """Queue and delay in the episode so far, with a row for each signal and each of its movements."""
+        self._running_rows("breakdown")
+        return self.world.breakdown(self._member)
+
     def action_masks(self) -> NDArray[np.bool_]:
         """What the next action may choose: for each signal, a flag for each phase, then two for each dynamic lane."""
         flags = self._batch.masks.shape[1]

@@ -312,6 +312,7 @@ def test_a_network_has_each_signals_own_phases_and_the_networks_reward(town):
         assert ended and -np.mean(rewards) == pytest.approx(info["metrics"]["queue"]) != 0
         assert len(set(info["rewards"])) > 1 and (env.unwrapped.state() == observations.ravel()).all()
         assert env.unwrapped.sumo.vehicle.getIDCount() > 0 and env.unwrapped.sumo.simulation.getTime() == 100
+        assert {row["signal"] for row in env.unwrapped.breakdown()} == {"a", "b", "c"}
         check_env(env.unwrapped, skip_render_check=True)
 
 
