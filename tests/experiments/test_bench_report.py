@@ -95,7 +95,7 @@ def test_one_bad_controller_does_not_flatten_the_plot():
 @pytest.mark.parametrize(
     "data",
     [
-        b"steps,queue\n100,2.5\n200,1.5\n",
+        b"My run,\n\nsteps,queue\n100,2.5\n200,1.5\n",
         "Queue;Steps;Loss\r\n1,5;200;\r\n;150;3\r\n2,5;100;\r\n".encode("utf-16"),
         b'#{"t_start": 0}\nr,l,t\n-250,100,1\n-150,100,2\n',
     ],

@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from dynalane.experiments.bench.entrants import labelled, matching
 from dynalane.text import read_text
 
 _MOST_POINTS = 500
+_HEADER = re.compile(r'(^|[,;\t])[ "]*queue[ "]*([,;\t]|$)', re.IGNORECASE)
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -70,14 +73,17 @@ def read_curve(path: Path) -> Curve:
 
 def _read_table(path: Path) -> pd.DataFrame:
     lines = [line for line in read_text(path).splitlines() if line.strip() and not line.startswith("#")]
+    lines = lines[next((n for n, line in enumerate(lines) if _HEADER.search(line)), 0) :]
     separator = max(",;\t", key=lines[0].count) if lines else ","
+    text = io.StringIO("\n".join(lines))
     try:
-        table = pd.read_csv(
-            io.StringIO("\n".join(lines)), sep=separator, dtype=str, index_col=False, skipinitialspace=True
-        )
-    except ValueError as error:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # a row is too long
+            table = pd.read_csv(text, sep=separator, dtype=str, index_col=False, skipinitialspace=True)
+    except (ValueError, pd.errors.ParserWarning) as error:
         raise InputError(f"{path} is not a CSV table: {error}") from None
-    table.columns = [name.strip().lower() for name in table]
+    table.columns = ["_".join(name.lower().split()) for name in table]
+    if "steps" in table and table["steps"].str.fullmatch(r"\d{1,3}[.,]\d{3}").any():
+        raise InputError(f"{path}: write steps as whole numbers, with no mark between the thousands.")
     if table.columns.has_duplicates:
         raise InputError(f"{path} has two columns called {table.columns[table.columns.duplicated()][0]}.")
     # Where a semicolon separates the cells, the comma is the decimal mark.
