@@ -18,7 +18,7 @@ train() {
 # bench NAME OPTION...: all comparisons share one folder, so no episode runs twice.
 bench() {
     name=$1; shift
-    dynalane bench --out "$out/bench" "$@"
+    dynalane bench --out "$out/bench" --no-keep-earlier "$@"
     mkdir -p "$out/tables"
     cp "$out/bench/summary.md" "$out/tables/$name.md"
     cp "$out/bench/results.csv" "$out/tables/$name.csv"

@@ -10,14 +10,14 @@ from dynalane.flows.drivers import SATURATION_HEADWAY_S
 from dynalane.sumo_networks.compass import LEFT, RIGHT, STRAIGHT
 
 _EDGES_S = np.arange(0, 7201, 300)
-_LOADS = ((0.02, 0.35), (0.35, 0.75), (0.75, 1.0))  # quiet, busy, and at or over capacity
-_LOAD_CHANCES = (0.25, 0.5, 0.25)
+_LOADS = ((0.02, 0.35), (0.35, 0.75), (0.75, 1.1))  # quiet, busy, and at or over capacity
+_LOAD_CHANCES = (0.2, 0.4, 0.4)
 
 
 def uneven_peak(random: np.random.Generator) -> Demand:
     """Two hours at a main road and a side road, whose traffic rises and falls while its turning shares drift."""
     slots = len(_EDGES_S) - 1
-    arms = np.exp(0.4 * random.standard_normal(4))
+    arms = np.exp(0.5 * random.standard_normal(4))
     arms[random.integers(2) :: 2] *= random.uniform(0.25, 1)
     first_share = random.beta(1.3, 3.2, size=4)
     last_share = np.where(random.random(4) < 0.3, random.beta(1.3, 3.2, size=4), first_share)
@@ -28,7 +28,7 @@ def uneven_peak(random: np.random.Generator) -> Demand:
     rates[..., RIGHT] = arms * random.uniform(0.03, 0.35, size=4)
 
     load = random.uniform(*_LOADS[random.choice(len(_LOADS), p=_LOAD_CHANCES)])
-    from_peak = (np.arange(slots) - random.uniform(0, slots)) / random.uniform(5, 16)
+    from_peak = (np.arange(slots) - random.uniform(0, slots)) / random.uniform(6, 24)
     shape = 0.55 + 0.45 * np.exp(-0.5 * from_peak**2)
     rates *= shape[:, None, None] * load / _flow_ratio(rates.mean(0))
     return Demand.from_rates(_EDGES_S, rates, heavy_share=random.choice([0.0, random.uniform(0, 0.1)]))

@@ -107,6 +107,7 @@ def test_tuning_helps_on_an_unseen_seed_and_keeps_what_was_stated():
     [
         ("webster+timetable", "no lane rule"),
         ("webster(cycle=3)", "no parameter 'cycle'"),
+        ("webster(stretch=1,stretch=2)", "given twice"),
         ("best", "no controller"),
         ("nowhere:x", "no module"),
     ],

@@ -66,11 +66,14 @@ class RuleController(Controller):
 def _parameters(text: str | None) -> dict[str, float]:
     try:
         pairs = [part.split("=") for part in (text or "").split(",") if part.strip()]
-        return {name.strip(): float(value) for name, value in pairs}
+        parameters = {name.strip(): float(value) for name, value in pairs}
     except ValueError:
         raise InputError(
             f"Write a rule's parameters as name=number, with commas between, not {text!r}."
         ) from None
+    if len(parameters) < len(pairs):
+        raise InputError(f"A rule's parameter is given twice in {text!r}.")
+    return parameters
 
 
 def _spelled(rule: Rule, known: dict[str, type[Rule]]) -> str:
