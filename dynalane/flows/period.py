@@ -29,6 +29,18 @@ _IS_TOTAL = np.array([name.endswith(" all") for name in MOVEMENTS])
 _REMEDY = "Choose another period, or fill it in with `dynalane refine`."
 
 
+class UnusableCountsError(InputError):
+    """A gap or a faulty count, which ``refine`` can fill in."""
+
+    def __init__(self, problem: str, remedy: str = _REMEDY) -> None:
+        super().__init__(f"{problem} {remedy}".strip())
+        self.problem = problem
+        self.remedy = remedy
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.problem, self.remedy)
+
+
 def period_demand(
     table: pd.DataFrame,
     day: date | None,
@@ -140,7 +152,8 @@ class _Sample:
         start_s, end_s = self._period(day, start_s, end_s)
         rows = self._overlapping(midnight + start_s, midnight + end_s)
         if not rows.size:
-            raise InputError(f"{day} has no counts from {clock(start_s)} to {clock(end_s)}.{self._hint(day)}")
+            problem = f"{day} has no counts from {clock(start_s)} to {clock(end_s)}."
+            raise UnusableCountsError(problem, self._hint(day).strip())
         self._refuse_faults(rows)
 
         offset, start = self._intervals.offset_s[rows], self._start_s[rows]
@@ -171,7 +184,7 @@ class _Sample:
         midnight = midnight_s(day)
         rows = self._overlapping(midnight, midnight + DAY_S)
         if not rows.size:
-            raise InputError(f"There are no counts on {day}; they run {self.extent}.")
+            raise UnusableCountsError(f"There are no counts on {day}; they run {self.extent}.", "")
         first, last = 0, DAY_S
         if not self._round_the_clock:
             first = max(first, int(self._intervals.local_s[rows].min()) - midnight)
@@ -194,7 +207,7 @@ class _Sample:
                 self._intervals.counts[row, movement].sum(),
                 self._faults[row * len(MOVEMENTS) + movement],
             )
-            raise InputError(f"{place} is {count}: {reason}. {_REMEDY}")
+            raise UnusableCountsError(f"{place} is {count}: {reason}.")
 
     def _refuse_gaps(self, day: date, local_edges_s: Ints, piece: Ints, known: Flags) -> None:
         cover = np.zeros((len(local_edges_s) - 1, len(MOVEMENTS)), np.int64)
@@ -211,8 +224,10 @@ class _Sample:
                 continue
             what = "any movement" if everything else listing(np.array(MOVEMENTS)[absent])
             span = f"from {spell(local_edges_s[first])} to {spell(local_edges_s[last])}"
-            remedy = f" {_REMEDY}" if self._round_the_clock or not everything else self._hint(day)
-            raise InputError(f"The counts have a gap: no count of {what} {span}.{remedy}")
+            problem = f"The counts have a gap: no count of {what} {span}."
+            if self._round_the_clock or not everything:
+                raise UnusableCountsError(problem)
+            raise UnusableCountsError(problem, self._hint(day).strip())
 
     def _hint(self, day: date) -> str:
         periods = _covered(self._intervals, midnight_s(day))

@@ -9,7 +9,7 @@ from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.file import read_scenario
 from dynalane.envs.scenarios.junction import JunctionScenario
 from dynalane.envs.scenarios.overrides import Options
-from dynalane.envs.scenarios.user_network import CountedJunction, NetworkScenario
+from dynalane.envs.scenarios.user_network import NetworkScenario
 from dynalane.errors import InputError
 from dynalane.flows.synthetic import PATTERNS
 from dynalane.sumo_networks.config import CONFIG_ENDINGS
@@ -45,7 +45,11 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
 
 
 def _on_network(path: Path, options: Options, name: str) -> Scenario:
-    return (NetworkScenario if options.counts is None else CountedJunction)(path, options, name)
+    if options.counts is None:
+        return NetworkScenario(path, options, name)
+    from dynalane.envs.scenarios.counted_network import CountedNetwork  # loads pandas and SciPy
+
+    return CountedNetwork(path, options, name)
 
 
 def require_vehicles(scenario: Scenario) -> None:

@@ -1,4 +1,4 @@
-"""A scenario on a user's own SUMO network, with its routes or with counts at one of its signals."""
+"""A scenario on a user's own SUMO network, with its own vehicles."""
 
 import functools
 import itertools
@@ -13,12 +13,8 @@ from numpy.typing import NDArray
 
 from dynalane.envs.episode import Episode, Flows
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options, as_settings
-from dynalane.envs.scenarios.traffic import counted_traffic
+from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options
 from dynalane.errors import InputError
-from dynalane.flows.demand import Demand
-from dynalane.flows.drivers import Drivers
-from dynalane.flows.flow_file import stream_movements, write_flows
 from dynalane.sumo_networks.config import SumoFiles
 from dynalane.sumo_networks.inputs import SumoInputs
 from dynalane.sumo_networks.journeys import Journey, load_journeys, natural_end_s
@@ -217,51 +213,3 @@ class NetworkScenario(UserNetwork):
     def _episode_inputs(self, begin_s: float, duration_s: int, folder: Path) -> list[str]:
         scale = [] if self.options.scale is None else ["--scale", str(self.options.scale)]
         return self.sumo_inputs(folder, (), begin_s, begin_s + duration_s) + scale
-
-
-class CountedJunction(UserNetwork):
-    """A user's network whose vehicles are replaced by those counted at one of its signals."""
-
-    def __init__(self, path: Path, options: Options, name: str | None = None) -> None:
-        super().__init__(path, options, name, with_traffic=False)
-        self.traffic = counted_traffic(options)
-        self.site = self.traffic.site
-        self.days = self.traffic.days
-        self.passed_over = self.traffic.passed_over
-        samples = self.traffic.samples
-        self.read_network(min(d.clock_s for d in samples), max(d.clock_s + d.duration_s for d in samples))
-        signals = {signal.id: signal for signal in self.network.signals}
-        if options.at_signal not in signals and (options.at_signal or len(signals) > 1):
-            raise InputError(
-                f"Say which signal the counts are from (`at_signal`): one of {', '.join(signals)}."
-            )
-        self.signal = signals[options.at_signal] if options.at_signal else self.network.signals[0]
-        for demand in samples:
-            stream_movements(self.signal, demand)
-            self.refuse_blocked(functools.partial(self._counted_flows, demand))
-
-    def episode(self, seed: int) -> RoutedEpisode:
-        demand, _ = self.traffic(np.random.default_rng(seed))
-        return RoutedEpisode(
-            **self._basics(self.network, seed, int(self.options.duration_s or demand.duration_s)),
-            inputs=functools.partial(self._counted_inputs, demand, seed),
-            flows=functools.partial(self._counted_flows, demand),
-            configured=self.files.options,
-        )
-
-    def _counted_inputs(self, demand: Demand, seed: int, folder: Path) -> list[str]:
-        routes = folder / "flows.rou.xml"
-        write_flows(
-            routes, self.signal, demand, seed, as_settings(self.options.drivers, Drivers), demand.clock_s
-        )
-        return [
-            *self.sumo_inputs(folder, [routes], demand.clock_s, demand.clock_s + MAX_DURATION_S),
-            "--scale",
-            "1",
-        ]
-
-    def _counted_flows(self, demand: Demand, signal: Signal) -> Flows:
-        flows = Flows.of(self.signal, demand)
-        if signal is self.signal:
-            return flows
-        return Flows(flows.edges_s, np.zeros((len(demand.counts), len(signal.movements))))
