@@ -8,14 +8,19 @@ from dynalane.errors import InputError
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 
 
-def decode(data: bytes, name: object) -> str:
-    """Return ``data`` as text, without a byte-order mark. ``name`` says where it came from, for the error."""
+def encoding_of(data: bytes, name: object) -> str:
+    """The codec that reads ``data`` and drops its byte-order mark. ``name`` is its origin, for the error."""
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=ENCODINGS).best()
     if match is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16, Windows-1252 or GBK. Save it as UTF-8.")
-    return str(match)
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+def decode(data: bytes, name: object) -> str:
+    """Return ``data`` as text, without a byte-order mark."""
+    return data.decode(encoding_of(data, name))
 
 
 def read_text(path: Path) -> str:

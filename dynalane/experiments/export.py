@@ -19,10 +19,9 @@ from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.spec import Spec
 from dynalane.envs.world import episode_spec
 from dynalane.errors import InputError
-from dynalane.experiments.routes.refining import fine_counts
+from dynalane.experiments.routes.refining import fine_counts, read_with_survey
 from dynalane.files import atomic, guard_outputs, staged
 from dynalane.flows.flow_file import write_config, write_flows
-from dynalane.flows.importers import read_counts
 from dynalane.flows.routes.sumo_counts import is_sumo_counts
 from dynalane.flows.synthetic import PATTERNS
 from dynalane.flows.table import select_site
@@ -75,7 +74,8 @@ def write_junction(
         raise InputError(f"{source} can only count the roads of a network. Give that with `network`.")
     elif refining:
         options = Options.of(settings)
-        table = select_site(read_counts(source, options.reading), options.site)
+        table, refining = read_with_survey(source, refining, options.reading)
+        table = select_site(table, options.site)
         scenario = load_scenario(
             "day", counts=fine_counts(table, options, refining | {"seed": seed}), **settings
         )

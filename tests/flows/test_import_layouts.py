@@ -1,37 +1,16 @@
-"""Layouts that vendors and cities export, each against counts worked out by hand."""
+"""Layouts that vendors and cities export, each against counts worked out independently."""
 
 import datetime as dt
 import gzip
 import logging
 
-import openpyxl
 import pandas as pd
 import pytest
 
 from dynalane.errors import InputError
-from dynalane.flows.importers import ReadOptions, read_counts, sheets
+from dynalane.flows.importers import read_counts, sheets
 
 DAY = "Date:,2024-05-14\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Read CSV text, or a workbook given as CSV text by sheet name."""
-
-    def run(content, **options):
-        path = tmp_path / "counts"
-        if isinstance(content, str):
-            path.write_text(content, encoding="utf-8")
-        else:
-            book = openpyxl.Workbook()
-            for name, rows in content.items():
-                sheet = book.create_sheet(name)
-                for row in [line.split(",") for line in rows.splitlines()] if isinstance(rows, str) else rows:
-                    sheet.append([int(cell) if str(cell).isdecimal() else cell for cell in row])
-            book.save(path)
-        return read_counts(path, ReadOptions(**options))
-
-    return run
 
 
 def totals(table, *more):
@@ -232,16 +211,16 @@ def test_the_repeated_autumn_hour_keeps_its_vehicles(read):
 
 
 AMBIGUOUS = [
-    ("time,NBL\n03/04/2024 7:00,1\n03/04/2024 7:15,2\n", "--date-order", {"date_order": "day-first"}, 3),
-    ("7:00,1,2,3\n7:15,0,0,0\n", "--columns", {"columns": ("time", "NBL", "NBT", "ignore")}, 3),
-    (sheet("1,2", "3,4") + "07:00,9,2\n", "row 3.*row 5.*--duplicates", {"duplicates": "last"}, 18),
-    (rows("time,NBL,NBL", "1,2", "3,4"), "--duplicates", {"duplicates": "sum"}, 10),
-    ({"Main St": CARS, "Elm St": HEAVY}, "--sheet", {"sheets": ("elm st",)}, 10),
-    ({"Unshifted": CARS, "Bank 1": HEAVY}, "--label", {"labels": (("bank 1", "trucks"),)}, 70),
-    (rows("time,NBL,NEL", "1,2", "3,4"), "diagonal.*--label", {"labels": (("NEL", "EBL"),)}, 10),
-    (rows(",NB,\ntime,Left,Slip", "1,2", "3,4"), "Slip.*--label", {"labels": (("Slip", "Right"),)}, 10),
-    (DAY + "time,direction,count\n7:00,N,2\n7:15,N,3\n", "--compass", {"compass": "heading"}, 5),
-    (sheet("1,2"), "--minutes", {"minutes": 15}, 3),
+    ("time,NBL\n03/04/2024 7:00,1\n03/04/2024 7:15,2\n", "date_order", {"date_order": "day-first"}, 3),
+    ("7:00,1,2,3\n7:15,0,0,0\n", "`columns=", {"columns": ("time", "NBL", "NBT", "ignore")}, 3),
+    (sheet("1,2", "3,4") + "07:00,9,2\n", "row 3.*row 5.*duplicates=", {"duplicates": "last"}, 18),
+    (rows("time,NBL,NBL", "1,2", "3,4"), "duplicates=", {"duplicates": "sum"}, 10),
+    ({"Main St": CARS, "Elm St": HEAVY}, "`sheets`", {"sheets": ("elm st",)}, 10),
+    ({"Unshifted": CARS, "Bank 1": HEAVY}, "`labels=", {"labels": (("bank 1", "trucks"),)}, 70),
+    (rows("time,NBL,NEL", "1,2", "3,4"), "diagonal.*`labels=", {"labels": (("NEL", "EBL"),)}, 10),
+    (rows(",NB,\ntime,Left,Slip", "1,2", "3,4"), "Slip.*`labels=", {"labels": (("Slip", "Right"),)}, 10),
+    (DAY + "time,direction,count\n7:00,N,2\n7:15,N,3\n", "compass=", {"compass": "heading"}, 5),
+    (sheet("1,2"), "`minutes`", {"minutes": 15}, 3),
 ]  # fmt: skip
 
 
@@ -300,7 +279,14 @@ def test_broken_and_oversized_files(tmp_path, monkeypatch):
 def test_the_summary_says_what_was_read_and_left_out(read, caplog):
     with caplog.at_level(logging.INFO):
         read("time,EB_TR,EB Peds,Weather\n7:00,5,9,rain\n7:15,6,9,rain\nTotal,11,18,\n")
-    for remark in ("11 vehicles", "counted as straight: EB_TR", "EB Peds", "Weather", "Total", "--date"):
+    for remark in (
+        "11 vehicles",
+        "counted as straight: EB_TR",
+        "EB Peds",
+        "Weather",
+        "Total",
+        "`reading.day`",
+    ):
         assert remark in caplog.text
 
 

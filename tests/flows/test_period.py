@@ -106,7 +106,7 @@ def test_bad_days_are_named_and_passed_over():
     assert "2024-05-15 03:00 is -1" in passed_over[date(2024, 5, 15)]
     assert "from 2024-05-17 22:00" in passed_over[date(2024, 5, 17)]
     assert period_demand(table, DAY, 10 * H, 12 * H).counts.sum() == 1000
-    with pytest.raises(InputError, match=r"from 2024-05-13 to 2024-05-17.*--day"):
+    with pytest.raises(InputError, match=r"from 2024-05-13 to 2024-05-17.*`day`"):
         period_demand(table, None, None, None)
     with pytest.raises(InputError, match="no counts on 2024-06-01"):
         period_demand(table, date(2024, 6, 1), None, None)

@@ -53,7 +53,7 @@ def net(tmp_path_factory):
     (folder / "n.nod.xml").write_text(f"<nodes>{''.join(nodes)}</nodes>")
     (folder / "n.edg.xml").write_text(f"<edges>{''.join(edges)}</edges>")
     (folder / "n.con.xml").write_text('<connections><delete from="v_A" to="A_u"/></connections>')
-    words = "-n n.nod.xml -e n.edg.xml -x n.con.xml -o n.net.xml --no-turnarounds".split()
+    words = ["-n", "n.nod.xml", "-e", "n.edg.xml", "-x", "n.con.xml", "-o", "n.net.xml", "--no-turnarounds"]
     subprocess.run([binary("netconvert"), *words], cwd=folder, check=True, capture_output=True)
     return folder / "n.net.xml"
 

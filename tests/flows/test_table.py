@@ -46,7 +46,7 @@ def test_choosing_a_site(plain):
     table = read_counts(plain).assign(site=["01", "01", "1", "1"])
     assert select_site(table, "01")["count"].tolist() == [3, -1]
     for site in (None, "001"):
-        with pytest.raises(InputError, match="--site: 01, 1"):
+        with pytest.raises(InputError, match="`site`: 01, 1"):
             select_site(table, site)
 
 

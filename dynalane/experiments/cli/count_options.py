@@ -60,6 +60,7 @@ _OPTIONS = (
     _option("--compass", "compass", "what a bare N or North says of the traffic.", "from", "heading"),
     _option("--blanks", "blanks", "what empty cells and omitted rows stand for.", "zero", "missing"),
     _option("--duplicates", "duplicates", "what to keep of conflicting counts.", "first", "last", "sum"),
+    _option("--totals", "totals", "whether its own totals must agree with its counts.", "check", "ignore"),
 )
 
 

@@ -15,10 +15,9 @@ from dynalane.envs.scenarios.overrides import Options
 from dynalane.errors import InputError
 from dynalane.experiments.export import beside
 from dynalane.experiments.routes import pictures, validation
-from dynalane.experiments.routes.refining import fine_counts
+from dynalane.experiments.routes.refining import fine_counts, read_with_survey
 from dynalane.files import guard_outputs, staged
 from dynalane.flows.flow_file import write_config
-from dynalane.flows.importers import read_counts
 from dynalane.flows.routes.matching import signals_of_sites
 from dynalane.flows.routes.neighbours import compare_neighbours
 from dynalane.flows.routes.road_counts import RoadCounts
@@ -146,7 +145,7 @@ def write_routes(
 
 def _matched_and_fine(counts: Any, net: Path, options: Options, refining: dict[str, Any]) -> dict[str, Any]:
     """The settings ``counts`` and ``at_signal``: only the sites that are on the network are refined."""
-    table = counts if isinstance(counts, pd.DataFrame) else read_counts(counts, options.reading)
+    table, refining = read_with_survey(counts, refining, options.reading)
     if options.site is not None:
         table = select_site(table, options.site)
     signals = signals_of_sites(list(table["site"].unique()), signal_ids(read_roads(net)), options.at_signal)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dynalane.envs.scenarios.overrides import Options, as_date
 from dynalane.errors import InputError
-from dynalane.flows.importers import read_counts
+from dynalane.flows.importers import ReadOptions, read_together
 from dynalane.flows.period import UnusableCountsError
 from dynalane.flows.routes.sites import counted_days
 
@@ -18,12 +18,25 @@ _HISTORY_DAYS = 21  # on either side of the day: what its gaps are filled from
 log = logging.getLogger(__name__)
 
 
+def read_with_survey(
+    counts: Any, refining: Mapping[str, Any], reading: ReadOptions | None
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The counts, and ``refining`` with its survey, each read if it is a file."""
+    given = {"counts": counts, **refining}
+    files = {
+        name: given[name] for name in ("counts", "survey") if isinstance(given.get(name), str | os.PathLike)
+    }
+    if files:
+        given |= zip(files, read_together(list(files.values()), reading), strict=True)
+    return given.pop("counts"), given
+
+
 def fine_counts(table: pd.DataFrame, options: Options, refining: Mapping[str, Any]) -> pd.DataFrame:
     """``table`` if it can be simulated as it is and nothing is asked of STDiff, or else its refined form.
 
     Args:
         options: The day and period that are needed.
-        refining: Arguments of ``refine``; ``survey`` may be a file.
+        refining: Arguments of ``refine``.
     """
     dates = table["time"].dt.normalize()
     if not options.day and dates.nunique() > 1:
@@ -42,9 +55,6 @@ def fine_counts(table: pd.DataFrame, options: Options, refining: Mapping[str, An
             return table
         except UnusableCountsError as error:
             log.warning("%s STDiff fills it in.", error.problem)
-
-    if isinstance(refining.get("survey"), str | os.PathLike):
-        refining = {**refining, "survey": read_counts(refining["survey"], options.reading)}
 
     from dynalane.stdiff_bridge.bridge import refine
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dynalane.flows.importers.labels import EXACT, TOTAL, field, meaning, words
+from dynalane.flows.importers.labels import EXACT, TOTAL, field, meaning, without_keys, words
 from dynalane.flows.importers.sheets import Sheet
 from dynalane.flows.importers.values import DATE_IN_TEXT, is_numeric, parse_date
 
@@ -90,7 +90,8 @@ def _of_text(cells: list[str], *, may_date: bool) -> dict[str, str]:
     """Read a free-standing title."""
     text = " ".join(cells)
     plain = words(text)
-    said = _of_label(text) if len(cells) == 1 and not is_numeric(text) else {}
+    free = without_keys(cells) if len(cells) > 1 else cells
+    said = _of_label(free[0]) if len(free) == 1 and not is_numeric(free[0]) else {}
     if re.search(r"\bpeak\b", plain) and not any(map(is_numeric, cells)):
         said["peak"] = "peak"
     if length := _LENGTH.search(plain):

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from dynalane.errors import InputError
-from dynalane.flows.importers.labels import TOTAL
+from dynalane.flows.importers.labels import TOTAL, meaning
+from dynalane.flows.importers.notes import relabel
 from dynalane.flows.importers.records import Records
 from dynalane.flows.importers.streams import NO_SAMPLE, Stream
+from dynalane.flows.importers.totals import SLIP_SHARE
 from dynalane.flows.intervals import Flags, Ints, in_repeated_hour, spell
 from dynalane.flows.table import CLASSES, TABLE_TURNS
 from dynalane.sumo_networks.compass import SIDES
@@ -26,21 +28,27 @@ class Merger:
     """Drops repeats and totals from the records, and adds up the rest."""
 
     def __init__(self, records: Records) -> None:
-        self._options, self._notes, self._blocks = records.options, records.notes, records.blocks
+        self._options = records.options
+        self._notes = records.notes
+        self._blocks = records.blocks
         streams = pd.DataFrame(list(records.streams), columns=Stream._fields)
         named = set(streams["site"]) - {""}
+        has_name = bool(named)
         streams["site"] = streams["site"].replace("", named.pop() if len(named) == 1 else DEFAULT_SITE)
         streams["class"] = np.where(streams["kind"] == "heavy", "heavy", "car")
         self._streams = streams
+        self.names_no_site = not has_name
         self._records = pd.concat(records.frames, ignore_index=True)
         records.frames.clear()
         if "offset_min" in self._records and self._records["offset_min"].hasnans:
-            raise InputError("some tables have UTC offsets and others none. Choose one with --sheet.")
+            raise InputError("some tables have UTC offsets and others none. Choose one with `sheets`.")
 
     def table(self) -> pd.DataFrame:
         """The count table."""
         self._drop_peak_tables()
         self._complete_intervals()
+        self._drop_summaries()
+        self._drop_unknown_classes()
         self._settle_duplicates()
         self._drop_unused_parts()
         self._drop_class_groups()
@@ -106,11 +114,78 @@ class Merger:
             known = known.fillna(known.groupby(self._groups(["site"])).transform("min"))
             if known.hasnans:
                 place = self._place(known.isna().argmax())
-                raise InputError(f"{place}: the times do not show how long an interval is. Give --minutes.")
+                raise InputError(f"{place}: the times do not show how long an interval is. Give `minutes`.")
             records["minutes"] = known.astype(np.int32)
         if records["mark_ends"].any():
-            self._notes.add("Each time is read as the end of its interval; --time-marks start changes that")
+            self._notes.add('Each time is read as the end of its interval; `time_marks="start"` changes that')
             records["local_s"] -= 60 * records["minutes"] * records["mark_ends"]
+
+    def _drop_summaries(self) -> None:
+        """Drop each table that other tables give in more detail: by shorter intervals, or by turns."""
+        if len(self._blocks) < 2:
+            return
+        records = self._records
+        detail = records["minutes"].to_numpy() * 2 + self._of(self._streams["turn"] == "all")
+        finest = pd.Series(detail).groupby(records["block"]).transform("min").to_numpy()
+        summaries = []
+        for block in records["block"][finest > finest.min()].unique():
+            own = (records["block"] == block).to_numpy()
+            finer = (finest < finest[own][0]) & (detail < finest[own][0])
+            classes = set(self._of(self._streams["kind"])[own]) & set(CLASSES)
+            if classes <= set(self._of(self._streams["kind"])[finer]) and self._is_summary(own, finer):
+                summaries.append(block)
+        self._drop_blocks(summaries, "tables that others give in more detail, from")
+
+    def _is_summary(self, own: Flags, finer: Flags) -> bool:
+        """Whether the ``finer`` records cover all of ``own``. If no class of theirs adds up to it, that is noted."""
+        by_turn = not self._of(self._streams["turn"] == "all")[own].any()
+        start = self._on_one_axis(_MOVEMENT if by_turn else _APPROACH)
+        parts = np.flatnonzero(finer)[np.argsort(start[finer], kind="stable")]
+        minutes, counts = (self._records[name].to_numpy() for name in ("minutes", "count"))
+        first, last = (np.searchsorted(start[parts], start[own] + shift) for shift in (0, minutes[own]))
+        stated = np.nan_to_num(counts[own])
+        if stated[last == first].any() or (last == first).all():
+            return False
+        kinds = self._of(self._streams["kind"])[parts]
+        vehicles = self._of(self._streams["vehicles"])[parts]
+        choices = [kinds == kind for kind in set(kinds)] + [vehicles == name for name in set(vehicles)]
+        misses = []
+        for chosen in [*choices, np.isin(kinds, CLASSES)]:
+            running = np.r_[0, np.nancumsum(counts[parts] * chosen, dtype=np.float64)]
+            misses.append(np.abs(running[last] - running[first] - stated).sum())
+        if min(misses) > SLIP_SHARE * stated.sum():
+            topic = "Left out, tables that do not add up to the more detailed ones"
+            self._notes.add(topic, self._place(int(own.argmax())), size=stated.sum())
+        return True
+
+    def _drop_unknown_classes(self) -> None:
+        """Cars and heavy vehicles are all there is, so a table beside both that is not their sum is neither."""
+        kinds = self._streams["kind"]
+        if not {*CLASSES, ""} <= set(kinds):
+            return
+        records = self._records
+        unnamed = pd.Series(self._of(kinds == "")).groupby(records["block"]).transform("all").to_numpy()
+        cars, heavies = (self._sums(self._of(kinds == kind), unnamed, _MOVEMENT) for kind in CLASSES)
+        tables = records[unnamed].assign(
+            classed=cars + heavies, is_beside=~np.isnan(cars) | ~np.isnan(heavies)
+        )
+        unknown = []
+        for block, rows in tables.groupby("block"):
+            if (rows["is_beside"] | ~(rows["count"] > 0)).all() and (
+                rows["count"] - rows["classed"]
+            ).abs().sum():
+                name = self._blocks[block].name
+                topic = "Left out, tables that are not cars, heavy vehicles or their sum (see `labels`)"
+                self._notes.add(topic, name or self._place(rows.index[0]), size=rows["count"].sum())
+                unknown.append(block)
+        self._drop_blocks(unknown)
+
+    def _drop_blocks(self, blocks: list[int], topic: str = "") -> None:
+        """Drop whole tables, and the streams that only they had."""
+        if blocks:
+            self._drop(self._records["block"].isin(blocks).to_numpy(), topic)
+            used, self._records["stream"] = np.unique(self._records["stream"], return_inverse=True)
+            self._streams = self._streams.iloc[used].reset_index(drop=True)
 
     def _settle_duplicates(self) -> None:
         key = self._key(_STREAM)
@@ -135,7 +210,7 @@ class Merger:
         tallied = copies["tally"] & (copies.duplicated("key").sum() <= _MOST_TALLIED_REPEATS * counted)
         if tallied.any():
             pairs = copies[tallied].duplicated("key").sum()
-            self._notes.add(f"{pairs} rows repeat a time and movement, and are added; see --duplicates")
+            self._notes.add(f"{pairs} rows repeat a time and movement, and are added; see `duplicates`")
         autumn = conflict & False
         if "offset_min" not in copies:
             hour = copies["local_s"] // 3600
@@ -149,11 +224,19 @@ class Merger:
     def _refuse_conflict(self, copies: pd.DataFrame) -> None:
         pair = copies[copies["key"] == copies["key"].iat[0]].dropna(subset="count").drop_duplicates("count")
         first, second = (f"{pair['count'].iat[k]:.0f} ({self._place(pair.index[k])})" for k in (0, 1))
-        other_table = pair["block"].iat[0] != pair["block"].iat[1]
+        sheets = [self._blocks[block].name for block in pair["block"].iloc[:2]]
+        if sheets[0] != sheets[1]:
+            unnamed = sheets[0] if meaning(sheets[1]).kind and not meaning(sheets[0]).kind else sheets[1]
+            advice = (
+                f"Say what a sheet holds, as in {relabel(unnamed, 'trucks', 'ignore')}, or choose `sheets`."
+            )
+        else:
+            advice = (
+                "If a column or title tells them apart, relabel it as site, lane or trucks with `labels`. "
+                'Otherwise choose `duplicates="first"`, `duplicates="last"` or `duplicates="sum"`.'
+            )
         raise InputError(
-            f"conflicting duplicates: {self._name(pair.index[0])} is both {first} and {second}. "
-            "Settle it with --duplicates first, last or sum"
-            + (', choose one --sheet, or name a class with --label "OLD=trucks".' if other_table else ".")
+            f"conflicting duplicates: {self._name(pair.index[0])} is both {first} and {second}. {advice}"
         )
 
     def _drop_unused_parts(self) -> None:
@@ -208,9 +291,10 @@ class Merger:
         unexplained = np.where(is_total, (surplus < 0) & ~has_cars, np.abs(surplus) > 0)
         if unexplained.any():
             record = at[unexplained.argmax()]
+            sheet = self._blocks[self._records["block"].iat[record]].name or "TITLE"
             raise InputError(
                 f"{self._place(record)}: {self._name(record)} has no class, and is not the sum of the "
-                'classes. Name the table with --label "OLD=cars" or "OLD=total", or choose with --sheet.'
+                f"classes. Say what the table holds with {relabel(sheet, 'cars', 'trucks', 'total', 'ignore')}."
             )
         if not has_cars:
             self._records.loc[at[is_total], "count"] = surplus[is_total]
@@ -283,7 +367,7 @@ class Merger:
             raise InputError(
                 f"{self._place(second)}: {self._name(second)} overlaps the interval of "
                 f"{self._records['minutes'].iat[first]} minutes at {self._place(first)}. "
-                "Remove one of them, or check --minutes."
+                "Remove one of them, or check `minutes`."
             )
 
     def _as_table(self) -> pd.DataFrame:

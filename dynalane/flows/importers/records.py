@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from dynalane.errors import InputError
 from dynalane.flows.importers import labels
+from dynalane.flows.importers.blocks import Block, Column
 from dynalane.flows.importers.captions import Caption
-from dynalane.flows.importers.layout import Block, Column
 from dynalane.flows.importers.notes import Notes
-from dynalane.flows.importers.options import ReadOptions
+from dynalane.flows.importers.read_options import ReadOptions
 from dynalane.flows.importers.sheets import MAX_COUNTS, Codes, Sheet, refuse_over
 from dynalane.flows.importers.stamps import Stamps
-from dynalane.flows.importers.streams import ROW_LABELS, Stream, UnclearError, identify
+from dynalane.flows.importers.streams import ROW_LABELS, CellLabels, LeftOut, Stream, UnclearError
 from dynalane.flows.importers.timeline import Timeline, Times
-from dynalane.flows.importers.values import whole_number
+from dynalane.flows.importers.totals import TotalsCheck
 from dynalane.flows.intervals import Flags, Ints
 
 _SUMMARY_ROW = re.compile(
-    r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk|\bmins?\b|break|^(?:am|mid|pm)\b", re.IGNORECASE
+    r"tot|sum|peak|phf|%|av(?:g|erage)|hour|factor|pk|\bmins?\b|break|ignore|^(?:am|mid|pm)\b", re.IGNORECASE
 )
 _QUIET_VEH = 2
 _SPARSE_SHARE = 0.9
@@ -47,6 +47,7 @@ class Records:
 
     options: ReadOptions
     notes: Notes
+    totals: TotalsCheck
     streams: dict[Stream, int] = field(default_factory=dict)
     blocks: list[Sheet] = field(default_factory=list)
     frames: list[pd.DataFrame] = field(default_factory=list)
@@ -59,6 +60,9 @@ class Records:
         rows = block.rows[timed]
         columns = self._count_columns(block, rows, stamps.column)
         refuse_over(sum(map(len, self.frames)) + len(rows) * len(columns), MAX_COUNTS, "counts")
+        block = replace(
+            block, fields={name: at for name, at in block.fields.items() if _holds(name, at, stamps)}
+        )
         groups = _Groups(block, rows, captions)
         streams = self._streams(block, rows, columns, groups)[groups.of_row]
         if (streams < 0).all():
@@ -71,6 +75,11 @@ class Records:
             titled = groups.each(lambda caption: int(caption.minutes or 0), np.int32)
             times = times._replace(minutes=np.where(times.minutes, times.minutes, titled))
         counts = self._counts(block, rows, columns, streams >= 0)
+        for total in self.totals.columns(block, rows, columns):
+            self.notes.add("Left out, totals", total.name)
+            streams[:, columns.index(total)] = -1
+        if not block.is_long:
+            self.totals.rows(block, timed, [c for k, c in enumerate(columns) if (streams[:, k] >= 0).any()])
         frame = _frame(
             streams, counts, times, rows, groups.each(lambda caption: bool(caption.peak), np.bool_)
         )
@@ -98,36 +107,54 @@ class Records:
                 or (is_count and (block.is_long or not by_column))
             ):
                 columns.append(column)
+            elif not column.name and self._may_be_a_turn(block, rows, column):
+                raise InputError(
+                    f"{block.sheet.place(rows[0], column.at)}: this column of counts has no header. Give each "
+                    "column below an approach its turn, or the header ignore."
+                )
             elif block.sheet.codes[rows, column.at].any():
                 self.notes.add(
                     "Left out, other columns", column.name or f"column {column.at + 1} (no header)"
                 )
         return columns
 
+    def _may_be_a_turn(self, block: Block, rows: Ints, column: Column) -> bool:
+        """Whether a column of numbers lies between approaches that have no turns, as under a merged header."""
+        sided = [other for other in block.columns if other.says.side]
+        if not sided or any(other.says.turn for other in sided) or not sided[0].at < column.at < sided[-1].at:
+            return False
+        return bool(np.isfinite(block.sheet.numbers(rows, [column.at])).mean() > 0.5)
+
     def _streams(self, block: Block, rows: Ints, columns: list[Column], groups: "_Groups") -> Codes:
         """``[groups, columns]`` stream numbers; -1 where left out."""
         numbers = np.full((len(groups.labels), len(columns)), -1, np.int32)
-        for group, (row, caption) in enumerate(zip(groups.labels, groups.captions, strict=True)):
-            for k, column in enumerate(columns):
+        for k, column in enumerate(columns):
+            left_out: dict[LeftOut, list[int]] = {}
+            for group, (row, caption) in enumerate(zip(groups.labels, groups.captions, strict=True)):
                 try:
-                    stream = identify(column, row, caption, self.options, self.notes)
+                    stream = CellLabels(column, row, caption, self.options.compass).stream(self.notes)
                 except UnclearError as error:
-                    own = rows[groups.of_row == group]
-                    counts = _numbers(block.sheet, own, [column.at])[:, 0]
-                    busy = (np.isfinite(counts) | block.is_long) & (counts != 0)
-                    if busy.any():
-                        place = block.sheet.place(own[busy.argmax()], column.at)
-                        raise InputError(f"{place}: {error}") from None
-                    self.notes.add("Left out, unclear labels with no vehicles", column.name)
-                    continue
-                if stream:
+                    self._refuse_if_used(block, rows[groups.of_row == group], column, error)
+                    stream = LeftOut("unclear labels with no vehicles", column.name, is_counted=False)
+                if isinstance(stream, LeftOut):
+                    left_out.setdefault(stream, []).append(group)
+                else:
                     numbers[group, k] = self.streams.setdefault(stream, len(self.streams))
+            for (topic, name, is_counted), own in left_out.items():
+                counts = block.sheet.numbers(rows[np.isin(groups.of_row, own) & is_counted], [column.at])
+                self.notes.add(f"Left out, {topic}", name, size=counts[np.isfinite(counts)].sum(dtype=float))
         return numbers
+
+    def _refuse_if_used(self, block: Block, rows: Ints, column: Column, error: UnclearError) -> None:
+        counts = block.sheet.numbers(rows, [column.at])[:, 0]
+        busy = (np.isfinite(counts) | block.is_long) & (counts != 0)
+        if busy.any():
+            raise InputError(f"{block.sheet.place(rows[busy.argmax()], column.at)}: {error}") from None
 
     def _pass_over(self, block: Block, timed: Flags, time_at: int, columns: list[Column]) -> None:
         """Note the rows without a time, which are summaries, unless the time is only mistyped."""
         untimed, last_timed = block.rows[~timed], block.rows[timed][-1]
-        counts = _numbers(block.sheet, untimed, [column.at for column in columns])
+        counts = block.sheet.numbers(untimed, [column.at for column in columns])
         filled = np.isfinite(counts).sum(axis=1)
         for row in untimed[2 * filled > len(columns) // 2].tolist():
             cells = block.sheet.cells(row)
@@ -142,7 +169,7 @@ class Records:
 
     def _counts(self, block: Block, rows: Ints, columns: list[Column], used: Flags) -> Counts:
         places = [column.at for column in columns]
-        counts = _numbers(block.sheet, rows, places)
+        counts = block.sheet.numbers(rows, places)
         counts[~used] = np.nan
         wrong = np.abs(counts) > _MOST_VEHICLES
         if wrong.any():
@@ -158,7 +185,7 @@ class Records:
         if self.options.blanks == "zero":
             counts[blank] = 0
         elif len(columns) > 1 and _blanks_are_zeros(counts, blank):
-            self.notes.add("The file writes no zeros, so empty cells are read as 0; see --blanks")
+            self.notes.add("The file writes no zeros, so empty cells are read as 0; see `blanks`")
             counts[blank & ~np.isnan(counts).all(axis=1, keepdims=True)] = 0
         return counts
 
@@ -176,7 +203,7 @@ class Records:
         added = sum(map(len, zeros))
         if guessing and len(frame) > _SPARSE_SHARE * (len(frame) + added):
             return frame
-        self.notes.add("The file leaves out zeros, so absent rows are read as 0; see --blanks")
+        self.notes.add("The file leaves out zeros, so absent rows are read as 0; see `blanks`")
         return pd.concat([frame, *zeros], ignore_index=True).assign(tally=True)
 
 
@@ -195,6 +222,11 @@ class _Groups:
         self.of_row: Codes = pd.factorize(key)[0].astype(np.int32)
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(self.of_row), prepend=-1))
         self.labels = [{name: block.sheet.texts[codes[name][row]] for name in codes} for row in firsts]
+        if "turn" in codes and not codes.keys() & {"approach", "direction"}:
+            for row, turn in zip(
+                self.labels, labels.in_context([row["turn"] for row in self.labels]), strict=True
+            ):
+                row["turn"] = turn
         self.captions = [*map(list(captions.values()).__getitem__, caption_of[firsts])]
 
     def each(self, value: Callable[[Caption], int], dtype: type[np.generic]) -> NDArray[Any]:
@@ -215,13 +247,9 @@ class _Groups:
         return np.array([numbers[key] for key in keys], np.int32)[self.of_row]
 
 
-def _numbers(sheet: Sheet, rows: Ints, columns: list[int]) -> Counts:
-    """``[rows, columns]``, each cell as ``whole_number`` reads it."""
-    codes = sheet.codes[rows[:, None], np.array(columns, int)]
-    numbers = np.zeros(len(sheet.texts), np.float32)
-    present = pd.unique(codes.ravel())
-    numbers[present] = [whole_number(sheet.texts[code]) for code in present]
-    return np.asarray(numbers[codes])
+def _holds(name: str, at: int, stamps: Stamps) -> bool:
+    """Whether a column holds what its header says: "Direction" may label the header row, above the times."""
+    return at != stamps.column or name not in ROW_LABELS
 
 
 def _blanks_are_zeros(counts: Counts, blank: Flags) -> bool:

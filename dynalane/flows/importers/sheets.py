@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,11 @@ from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
 from dynalane.errors import InputError
-from dynalane.flows.importers.options import ReadOptions
+from dynalane.flows.importers.read_options import ReadOptions
+from dynalane.flows.importers.values import whole_number
+from dynalane.flows.intervals import Ints
 from dynalane.flows.table import listing
+from dynalane.text import encoding_of
 
 MAX_TEXT_MB = 600
 MAX_WORKBOOK_MB = 250
@@ -34,6 +37,16 @@ _HEAD_CHARS = 200_000
 _SEPARATORS = ",;\t|"
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _GZIP_MAGIC = b"\x1f\x8b"
+_DAMAGED = (
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+    zipfile.BadZipFile,
+    CalamineError,
+    csv.Error,
+    UnicodeError,
+)
+_FIRST_DATE = date(1905, 1, 1)  # a time from 24:00 on is stored as one of the calendar's first days
 
 Codes = NDArray[np.int32]
 
@@ -47,16 +60,28 @@ class Sheet:
         texts: The distinct cells, trimmed; the first is the empty one.
         codes: ``[rows, columns]`` indices into ``texts``. Empty rows are left out.
         row_numbers: ``[rows]`` as a spreadsheet shows them.
+        across: ``[rows]`` the column that each row came from, if the sheet's times ran across it.
+        renamed: The user's labels that applied to it.
     """
 
     name: str
     texts: list[str]
     codes: Codes
     row_numbers: Codes
+    across: Codes | None = None
+    renamed: frozenset[str] = frozenset()
 
     def cells(self, row: int) -> list[str]:
         """The text of one row."""
         return [self.texts[code] for code in self.codes[row].tolist()]
+
+    def numbers(self, rows: Ints, columns: list[int]) -> NDArray[Any]:
+        """``[rows, columns]`` in ``float32``, each cell as ``whole_number`` reads it."""
+        codes = self.codes[rows[:, None], np.array(columns, int)]
+        numbers = np.zeros(len(self.texts), np.float32)
+        present = pd.unique(codes.ravel())
+        numbers[present] = [whole_number(self.texts[code]) for code in present]
+        return np.asarray(numbers[codes])
 
     def head(self, rows: int) -> "Sheet":
         """The first rows, as a sheet of their own."""
@@ -67,6 +92,8 @@ class Sheet:
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
         sheet = f"sheet {self.name!r}, " if self.name else ""
+        if column is not None and self.across is not None:
+            column = int(self.across[row])
         return f"{sheet}row {self.row_numbers[row]}" + ("" if column is None else f", column {column + 1}")
 
 
@@ -78,7 +105,7 @@ def load_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
         if magic in _WORKBOOK_MAGIC:
             return list(_workbook(path, options))
         return [_text(path, magic.startswith(_GZIP_MAGIC), options)]
-    except (gzip.BadGzipFile, EOFError, zlib.error, zipfile.BadZipFile, CalamineError, csv.Error) as error:
+    except _DAMAGED as error:
         raise InputError(f"the file is damaged, or is no CSV file or workbook ({error}).") from None
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
@@ -95,7 +122,10 @@ class _Vocabulary:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._renames = {_folded(old): new for old, new in options.labels}
+        self._renames = {folded(old): new for old, new in options.labels}
+        if len(self._renames) < len({(folded(old), new) for old, new in options.labels}):
+            raise InputError("`labels` gives one label two meanings.")
+        self._renamed: set[str] = set()
         self._codes: dict[str, int] = defaultdict(itertools.count(1).__next__, {"": 0})
 
     def encode(self, cells: Iterable[str]) -> Codes:
@@ -110,28 +140,35 @@ class _Vocabulary:
         if names := self._options.columns:
             width = np.flatnonzero(codes.any(axis=0)).max(initial=-1) + 1
             if len(names) != width:
-                raise InputError(f"--columns gives {len(names)} names, but the file has {width} columns.")
+                raise InputError(f"`columns` gives {len(names)} names, but the file has {width} columns.")
             codes = np.vstack([self.encode(names), codes[:, :width]])
             rows = np.insert(rows, 0, -1)
-        return Sheet(self._rename(name), list(self._codes), codes, rows + 1)
+        name = self._rename(name)
+        return Sheet(name, list(self._codes), codes, rows + 1, renamed=frozenset(self._renamed))
 
     def _rename(self, text: str) -> str:
-        return self._renames.get(_folded(text), text)
+        if (key := folded(text)) not in self._renames:
+            return text
+        self._renamed.add(key)
+        return self._renames[key]
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """A label as the user's ``labels`` and ``sheets`` are compared with it."""
     return " ".join(text.casefold().split())
 
 
 def _text(path: Path, zipped: bool, options: ReadOptions) -> Sheet:
     if options.sheets:
-        raise InputError("--sheet is for workbooks, and this is a text file.")
+        raise InputError("`sheets` is for workbooks, and this is a text file.")
     refuse_over(path.stat().st_size / 1e6, MAX_TEXT_MB, "MB of text")
     with gzip.open(path) if zipped else path.open("rb") as raw:
         raw.seek(MAX_TEXT_MB * 10**6)  # a gzip header cannot be trusted for the unpacked size
         refuse_over(MAX_TEXT_MB + len(raw.read(1)), MAX_TEXT_MB, "MB of text")
         raw.seek(0)
-        file = io.TextIOWrapper(raw, "utf-8-sig", errors="replace")
+        encoding = encoding_of(raw.read(), "it")
+        raw.seek(0)
+        file = io.TextIOWrapper(raw, encoding)
         separator, width = _shape(file.read(_HEAD_CHARS))
         file.seek(0)
         vocabulary = _Vocabulary(options)
@@ -143,7 +180,7 @@ def _shape(head: str) -> tuple[str, int]:
     if not head.strip():
         raise InputError("the file is empty.")
     if "\0" in head:
-        raise InputError("the file is neither UTF-8 text nor a workbook. Save it as CSV UTF-8 or as xlsx.")
+        raise InputError("the file is neither text nor a workbook. Save it as CSV UTF-8 or as xlsx.")
     lines = head.split("\n")
     splits = {mark: list(csv.reader(lines, delimiter=mark)) for mark in _SEPARATORS if mark in head}
     if not splits:
@@ -186,11 +223,11 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[Sheet]:
             size = max(size, sum(member.file_size for member in archive.infolist()))
     refuse_over(size / 1e6, MAX_WORKBOOK_MB, "MB for an unpacked workbook")
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        names = {_folded(name): name for name in book.sheet_names}
-        if unknown := [name for name in options.sheets if _folded(name) not in names]:
+        names = {folded(name): name for name in book.sheet_names}
+        if unknown := [name for name in options.sheets if folded(name) not in names]:
             raise InputError(f"there is no sheet {unknown[0]!r}. Its sheets: {listing(book.sheet_names)}.")
-        for folded in dict.fromkeys(map(_folded, options.sheets or names)):
-            rows = book.get_sheet_by_name(names[folded], load_merged_cells=False).to_python(
+        for key in dict.fromkeys(map(folded, options.sheets or names)):
+            rows = book.get_sheet_by_name(names[key], load_merged_cells=False).to_python(
                 skip_empty_area=False
             )
             if rows:
@@ -198,13 +235,15 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[Sheet]:
                 codes, cells = pd.factorize(np.array(rows, object).ravel())
                 vocabulary = _Vocabulary(options)
                 grid = vocabulary.encode(map(_spelled, cells))[codes].reshape(len(rows), -1)
-                yield vocabulary.sheet(names[folded], grid)
+                yield vocabulary.sheet(names[key], grid)
 
 
 def _spelled(value: object) -> str:
     """A workbook's cell as a CSV file would hold it."""
     if isinstance(value, datetime):
-        return str(value.time() if value.date() < date(1905, 1, 1) else value)
+        return str(value.time() if value.date() < _FIRST_DATE else value)
+    if isinstance(value, date) and value < _FIRST_DATE:
+        return "24:00"
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from dynalane.flows.importers.layout import Block
+from dynalane.flows.importers.blocks import Block
 from dynalane.flows.importers.sheets import Codes
 from dynalane.flows.importers.values import (
     CLOCK_IN_TEXT,
@@ -35,6 +35,7 @@ class Stamps:
         present[block.sheet.codes[block.rows, column]] = True
         self._cell_of = (np.cumsum(present) - 1).astype(np.int32)
         texts = [block.sheet.texts[code] for code in np.flatnonzero(present).tolist()]
+        self.has_colons = any(map(CLOCK_IN_TEXT.search, texts[:_SAMPLE_ROWS]))
         serial = any(re.fullmatch(r"(?:0|\d{5})[.,]\d{3,}", text) for text in texts[:_SAMPLE_ROWS])
         parts = np.array([split_stamp(text, serial=serial) for text in texts], object)
         self.date_of, self.dates = pd.factorize(parts[:, 0])
@@ -70,23 +71,26 @@ def _end_in_offsets(clocks: list[str]) -> bool:
 
 
 def time_column(block: Block) -> Stamps | None:
-    """The column that holds the rows' times: a headed one, or else one whose cells look like times."""
-    sheet, sample = block.sheet, block.rows[:_SAMPLE_ROWS]
-    headed = [block.fields[name] for name in ("time", "end", "date") if name in block.fields]
+    """The column that holds the rows' times. Cells that are written as times count for more than any header."""
+    sample = block.rows[:_SAMPLE_ROWS]
+    date_at = block.fields.get("date")
+    headed = [block.fields[name] for name in ("time", "end") if name in block.fields]
     others = [column for column in block.columns if not (column.says.side or column.says.turn)]
+    unused = [
+        at for name, at in block.fields.items() if name in ("approach", "direction", "turn") and at == 0
+    ]
     with_colons = [
         at
-        for at in (*headed, *(column.at for column in others))
-        if any(CLOCK_IN_TEXT.search(sheet.texts[code]) for code in sheet.codes[sample, at])
+        for at in (*headed, *(column.at for column in others), *unused)
+        if any(CLOCK_IN_TEXT.search(block.sheet.texts[code]) for code in block.sheet.codes[sample, at])
     ]
     first_unheaded = [0] if others and others[0].at == 0 and not others[0].name else []
-    candidates = [*(at for at in headed[:1] if at != block.fields.get("date")), *with_colons, *headed]
-    if "time" in block.fields and headed[0] not in with_colons:  # "Interval" may only number the rows
-        candidates = [*(at for at in with_colons if at != block.fields.get("date")), *candidates]
-    for at in dict.fromkeys([*candidates, *first_unheaded]):
-        stamps = Stamps(block, at)
-        if stamps.timed(block.rows).any():
-            return stamps
+    for at in dict.fromkeys([*with_colons, *headed, date_at, *first_unheaded]):
+        if at is not None:
+            stamps = Stamps(block, at)
+            timed = stamps.timed(block.rows)
+            if timed.any() and (at != date_at or stamps.dated.any() or stamps.has_colons):
+                return stamps
     return None
 
 

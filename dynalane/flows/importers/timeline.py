@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynalane.errors import InputError
+from dynalane.flows.importers.blocks import Block
 from dynalane.flows.importers.labels import words
-from dynalane.flows.importers.layout import Block
 from dynalane.flows.importers.notes import Notes
-from dynalane.flows.importers.options import ReadOptions
+from dynalane.flows.importers.read_options import ReadOptions
 from dynalane.flows.importers.sheets import Codes
 from dynalane.flows.importers.stamps import Stamps, date_column
 from dynalane.flows.importers.values import (
@@ -21,7 +21,7 @@ from dynalane.flows.importers.values import (
     parse_date,
     whole_number,
 )
-from dynalane.flows.intervals import DAY_S, HOUR_S, Flags, Floats, Ints, seconds
+from dynalane.flows.intervals import DAY_S, HOUR_S, Flags, Floats, Ints, midnight_s, seconds
 
 _JITTER_S = 5
 _EARLIEST_SURVEY_S = 5.5 * HOUR_S
@@ -65,14 +65,19 @@ class Timeline:
             minutes = self._steps(
                 local_s if offset is None else local_s - 60 * offset.astype(np.int64), sites
             )
+        elif self.options.minutes and (minutes != self.options.minutes).any():
+            self.notes.unused["minutes"] = "the file states other lengths"
         return Times(local_s, offset, minutes, self._mark_ends(cells, clock_s))
 
     def _mark_ends(self, cells: Codes, clock_s: Ints) -> bool:
         if not np.isnan(self.stamps.clocks[cells[0], 1]):
+            if self.options.time_marks == "end":
+                self.notes.unused["time_marks"] = "the file gives each interval's start and end"
             return False
         if self.options.time_marks:
             return self.options.time_marks == "end"
         runs_to_24 = clock_s.max() == DAY_S and clock_s.min() > 0
+        runs_to_24 &= DAY_S in clock_s[[0, -1]] or clock_s[0] <= HOUR_S  # and not on past midnight
         return bool(self.stamps.column == self.block.fields.get("end") or runs_to_24)
 
     def _refuse(self, wrong: Flags, column: int, problem: str) -> None:
@@ -103,10 +108,10 @@ class Timeline:
             self._refuse(
                 np.asarray((day_s.isna() & written) | day_s.ffill().isna()),
                 stamps.column,
-                f"is not a date with the {'day' if day_first else 'month'} first (see --date-order).",
+                f"is not a date with the {'day' if day_first else 'month'} first (see `date_order`).",
             )
-        if self.options.day:
-            self.notes.add("The file has its own dates, so --date is not used")
+        if self.options.day and day_s.min() != midnight_s(self.options.day):
+            self.notes.unused["reading.day"] = "the file has its own dates"
         return np.asarray(day_s.ffill(), np.int64)
 
     def _written(self, column: int) -> Flags:
@@ -124,12 +129,12 @@ class Timeline:
             return self.options.date_order == "day-first"
         day_first = day_comes_first(dates)
         if day_first is None and "intid" in map(words, self.block.sheet.cells(self.block.header)):
-            self.notes.add("Ambiguous dates are read month first, as in UTDF; see --date-order")
+            self.notes.add("Ambiguous dates are read month first, as in UTDF; see `date_order`")
         elif day_first is None:
             example = next(text for text in dates if parse_date(text, True) != parse_date(text, False))
             raise InputError(
                 f"{self.block.sheet.place(self.rows[0], column)}: dates such as {example} are ambiguous: "
-                "the day or the month could come first. Give --date-order day-first or month-first."
+                'the day or the month could come first. Give `date_order="day-first"` or `date_order="month-first"`.'
             )
         return bool(day_first)
 
@@ -160,7 +165,7 @@ class Timeline:
         absent = np.isnan(offsets)[cells]
         if absent.all():
             if self.options.timezone:
-                self.notes.add("The times have no UTC offset, so --timezone is not used")
+                self.notes.unused["timezone"] = "the times have no UTC offset"
             return local_s, None
         self._refuse(absent, self.stamps.column, "has no UTC offset, unlike other times.")
         offset_s = offsets[cells].astype(np.int64)
@@ -169,7 +174,7 @@ class Timeline:
             moved = seconds(utc.tz_convert(_zone(self.options.timezone)).tz_localize(None))
             local_s, offset_s = moved, offset_s + moved - local_s
         elif not offset_s.any():
-            self.notes.add("The times are in UTC; if the site's clock is not, give --timezone")
+            self.notes.add("The times are in UTC; if the site's clock is not, give `timezone`")
         return local_s, (offset_s // 60).astype(np.int16)
 
     def _stated_minutes(self, cells: Codes, clock_s: Ints) -> Codes | None:
@@ -208,7 +213,7 @@ class Timeline:
                 self._refuse(
                     np.isin(true_s, times[changes.argmax() if changes.any() else steps.argmin() + 1]),
                     self.stamps.column,
-                    "is where the step between times changes. Give the intervals' length with --minutes, "
+                    "is where the step between times changes. Give the intervals' length with `minutes`, "
                     "or each row's in a column headed minutes.",
                 )
             minutes[rows] = step
@@ -219,4 +224,4 @@ def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"--timezone {name} is not a zone such as Europe/Berlin.") from None
+        raise InputError(f"`timezone` {name} is not a zone such as Europe/Berlin.") from None

@@ -133,7 +133,9 @@ class _Site:
         self._junctions = {roads[road].end for road in controlled}
         self._ways = self._ways_through()
         headings = np.radians([roads[entry].heading_out_deg for entry in self._ways])
-        self._rotation_deg = float(np.degrees(np.angle(np.exp(4j * headings).sum()))) / 4  # against the compass
+        self._rotation_deg = (
+            float(np.degrees(np.angle(np.exp(4j * headings).sum()))) / 4
+        )  # against the compass
 
     def add_to(self, match: Match) -> None:
         approaches = self._approaches()

@@ -8,8 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynalane.errors import InputError
-from dynalane.flows.importers.labels import BARE, IGNORED, NOT_MOTOR, TOTAL, Meaning, field, meaning
+from dynalane.flows.importers.labels import (
+    BARE,
+    IGNORED,
+    NOT_MOTOR,
+    TOTAL,
+    Meaning,
+    field,
+    in_context,
+    meaning,
+    without_keys,
+)
 from dynalane.flows.importers.sheets import Sheet
 from dynalane.flows.importers.values import CLOCK_IN_TEXT, is_numeric
 from dynalane.flows.intervals import Flags, Ints
@@ -17,7 +26,7 @@ from dynalane.flows.intervals import Flags, Ints
 _HEADER_ROWS = 4
 _SURELY_A_HEADER = 6  # more labels than a row of a long table can have
 _NUMBER, _TIME, _LABEL = 1, 2, 3
-_SHORT_MOVEMENT = re.compile("[NSEW][LTRU]", re.IGNORECASE)
+TWO_SIDES = "two sides"
 _WORDS = re.compile(r"\D+\d{0,3}\D*|\d{1,3}\D+")  # spares a column of identifiers the search for a meaning
 
 
@@ -29,12 +38,16 @@ class Column(NamedTuple):
         name: Its header, for messages.
         says: What the header rows say together.
         headed_direction: Whether its approach stands in a row headed "Direction".
+        cell: Its lowest header cell that is not empty, which the user can relabel.
+        side_cell: The header cell that names its approach, or stands where that should.
     """
 
     at: int
     name: str
     says: Meaning
     headed_direction: bool = False
+    cell: str = ""
+    side_cell: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,7 @@ class Block:
         return bool(self.fields.keys() & {"approach", "direction", "turn"})
 
 
-class Layout:
+class BlockFinder:
     """The blocks of a sheet, and which of its rows hold numbers."""
 
     def __init__(self, sheet: Sheet) -> None:
@@ -77,11 +90,21 @@ class Layout:
         """Each header that has rows of values below it."""
         headers = [row for row in self._candidates if _is_header(self._labels(row))]
         for header, end in itertools.pairwise([*headers, len(self.sheet.codes)]):
+            header += self._continues(header, end)
             rows = header + 1 + np.flatnonzero(self._has_values[header + 1 : end])
             if self.has_numbers[rows].any():
                 stack = self._stack(header)
                 fields = _fields(stack)
                 yield Block(self.sheet, header, rows, fields, _columns(stack, fields))
+
+    def _continues(self, header: int, end: int) -> bool:
+        """Whether the next row is part of the header: it names columns of numbers that have no other name."""
+        if header + 2 >= end or self._has_values[header + 1]:
+            return False
+        upper, lower, values = (self.sheet.cells(header + k) for k in range(3))
+        return any(
+            b and not a and is_numeric(c) for a, b, c in zip(upper[1:], lower[1:], values[1:], strict=True)
+        )
 
     def _stack(self, header: int) -> list[list[str]]:
         """The header rows, lowest first."""
@@ -90,11 +113,7 @@ class Layout:
         return [self._labels(row) for row in (header, *rows)]
 
     def _labels(self, row: int) -> list[str]:
-        """A row's cells. Only among ``NL``, ``ET`` and the like is ``SR`` southbound right."""
-        cells = self.sheet.cells(row)
-        if len({cell[0].upper() for cell in cells if _SHORT_MOVEMENT.fullmatch(cell)}) < 2:
-            return cells
-        return [f"{cell[0]}B {cell[1]}" if _SHORT_MOVEMENT.fullmatch(cell) else cell for cell in cells]
+        return in_context(self.sheet.cells(row))
 
 
 def _kind(text: str) -> int:
@@ -145,13 +164,17 @@ def _columns(stack: list[list[str]], fields: dict[str, int]) -> list[Column]:
         is_spacer = not own and not any(row[at].turn or row[at].kind for row in rows)
         owners = [at] if is_spacer else [at, *(span[at] for span in spans)]
         found = [(cells[o], row[o], cells) for cells, row, o in zip(stack, rows, owners, strict=False)]
+        upper = [text for text, says, _ in found[1:] if text and not field(text) and not says.kind]
         found = [found[0], *(entry for entry in found[1:] if _is_label(entry[1]))]
         name = " ".join(text for text, _, _ in reversed(found) if text)
-        says = _together(name, [says for _, says, _ in found])
+        says = _together([says for _, says, _ in found])
         headed = any(s.side == says.side and "direction" in map(field, cells) for _, s, cells in found[1:])
         if field(own) == "count":
             says = says._replace(rest="")
-        columns.append(Column(at, name, says, headed and says.sureness == BARE))
+        cell = next((text for text, _, _ in found if text), "")
+        sided = [text for text, label, _ in found if label.side]
+        side_cell = next(iter(sided or upper), "")
+        columns.append(Column(at, name, says, headed and says.sureness == BARE, cell, side_cell))
     return columns
 
 
@@ -159,7 +182,7 @@ def _read_row(cells: list[str]) -> list[Meaning]:
     is_turn = any(says.turn and not says.side for says in map(meaning, cells))
     row = [meaning(cell, is_turn=is_turn) for cell in cells]
     # A lone class or total above the header is a title, which ``captions`` reads.
-    return row if sum(map(bool, cells)) > 1 else [says if says.side else Meaning() for says in row]
+    return row if len(without_keys(cells)) > 1 else [says if says.side else Meaning() for says in row]
 
 
 def _spans(cells: list[str], row: list[Meaning], lowest: list[Meaning]) -> list[int]:
@@ -181,13 +204,12 @@ def _spans(cells: list[str], row: list[Meaning], lowest: list[Meaning]) -> list[
     return owners
 
 
-def _together(name: str, stack: list[Meaning]) -> Meaning:
+def _together(stack: list[Meaning]) -> Meaning:
     """What a column's header cells say together; the lowest comes first."""
     sureness = max(says.sureness for says in stack)
     sides = {says.side for says in stack if says.sureness == sureness}
-    if len(sides) > 1:
-        raise InputError(f"the header {name!r} names two approaches. Rename one with --label.")
+    side = sides.pop() if len(sides) == 1 else TWO_SIDES
     turn = next((says for says in stack if says.turn), Meaning())
     order = (IGNORED, NOT_MOTOR, "heavy", "car", TOTAL, "")
     kind = min(stack, key=lambda says: order.index(says.kind))
-    return Meaning(sides.pop(), sureness, turn.turn, turn.part, kind.kind, kind.vehicles, stack[0].rest)
+    return Meaning(side, sureness, turn.turn, turn.part, kind.kind, kind.vehicles, stack[0].rest)
