@@ -1,10 +1,15 @@
 """Importing CityFlow's ``roadnet.json`` and ``flow.json`` as a SUMO network and routes."""
 
+import functools
 import gzip
+import heapq
 import itertools
+import logging
 import math
+import os
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,15 +17,19 @@ import msgspec
 from msgspec import Struct
 
 from dynalane.errors import InputError
+from dynalane.files import guard_outputs, staged
+from dynalane.sumo_networks.config import write_config
 from dynalane.sumo_networks.programme import add_cycle
 from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
 from dynalane.sumo_networks.topology import Phase
 from dynalane.sumo_networks.xml_files import DAMAGED_GZIP, parse_xml
 from dynalane.text import decode
 
-MAX_BYTES, MAX_VEHICLES = 500_000_000, 2_000_000
+log = logging.getLogger(__name__)
+MAX_BYTES = 500_000_000
+MAX_VEHICLES = 2_000_000
 ENDLESS_S = 3600
-"""A flow with no end (``endTime`` -1) runs this long."""
+"""Flows with no end (``endTime`` -1) run as long as any other, and at least this long after the last of them starts."""
 SHORTEST_GREEN_S = 10
 """CityFlow files made for learning list each phase with a token time; the programme gives it at least this."""
 T = TypeVar("T")
@@ -85,6 +94,8 @@ class _Vehicle(Struct, rename="camel", frozen=True):
     usual_pos_acc: float
     usual_neg_acc: float
     headway_time: float
+    max_pos_acc: float | None = None
+    width: float = 2.0
 
 
 class _Flow(Struct, rename="camel"):
@@ -93,6 +104,15 @@ class _Flow(Struct, rename="camel"):
     interval: float
     start_time: float = 0
     end_time: float = -1
+
+
+@dataclass(frozen=True)
+class Imported:
+    """An imported scenario: its ``.sumocfg``, its number of trips, and the second by which all have set out."""
+
+    config: Path
+    trips: int
+    end_s: int
 
 
 def _load(path: Path, kind: type[T]) -> T:
@@ -106,10 +126,29 @@ def _load(path: Path, kind: type[T]) -> T:
         raise InputError(f"{path} is not a CityFlow file of this kind: {error}") from None
 
 
-def import_cityflow(roadnet: Path, flow: Path, net: Path, routes: Path) -> tuple[int, int]:
-    """Write the network and the routes. Returns the number of vehicles, and the second by which all have set out."""
-    model, scratch = _load(roadnet, _Roadnet), Scratch()
-    trips = _trips(_load(flow, list[_Flow]), model, flow)
+def import_cityflow(
+    roadnet: str | os.PathLike[str],
+    flow: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    force: bool = False,
+) -> Imported:
+    """Convert CityFlow's two files, gzipped or not, into a SUMO scenario in the folder ``out``."""
+    net, routes, config = (Path(out, f"scenario.{ending}") for ending in ("net.xml", "rou.xml", "sumocfg"))
+    guard_outputs(net, routes, config, inputs=[Path(roadnet), Path(flow)], force=force)
+    model = _load(Path(roadnet), _Roadnet)
+    flows = _routable(_load(Path(flow), list[_Flow]), model, Path(flow))
+    trips, end_s = _trips(flows, Path(flow))
+    with staged(Path(out)) as stage:
+        _write_network(model, Path(roadnet), stage / net.name)
+        write_xml(trips, stage / routes.name)
+        names = {"net-file": [net.name], "route-files": [routes.name]}
+        write_config(stage / config.name, names, {"time-to-teleport": -1, "begin": 0, "end": end_s})
+    return Imported(config, len(trips.findall("vehicle")), end_s)
+
+
+def _write_network(model: _Roadnet, roadnet: Path, net: Path) -> None:
+    scratch = Scratch()
     try:
         plain = _plain_files(model)
     except (KeyError, IndexError) as error:
@@ -129,9 +168,6 @@ def import_cityflow(roadnet: Path, flow: Path, net: Path, routes: Path) -> tuple
         cwd=scratch.path,
     )
     write_xml(parse_xml(scratch.path / "new.net.xml"), net)
-    write_xml(trips, routes)
-    departures = [float(item.attrib["depart"]) for item in trips if item.tag != "vType"]
-    return len(departures), math.ceil(max(departures, default=0)) + 1
 
 
 def _plain_files(model: _Roadnet) -> dict[str, ET.Element]:
@@ -187,7 +223,8 @@ def _plain_files(model: _Roadnet) -> dict[str, ET.Element]:
 
 def _lane_pairs(link: _RoadLink, roads: dict[str, _Road]) -> Iterator[tuple[int, int]]:
     """One exit lane for each entry lane, in SUMO's numbering. CityFlow links every lane to every lane."""
-    start, end = len(roads[link.start_road].lanes), len(roads[link.end_road].lanes)
+    start = len(roads[link.start_road].lanes)
+    end = len(roads[link.end_road].lanes)
     sources = sorted({start - 1 - pair.start_lane_index for pair in link.lane_links})
     targets = sorted({end - 1 - pair.end_lane_index for pair in link.lane_links})
     spare = max(len(targets) - len(sources), 0)
@@ -204,7 +241,8 @@ def _green_phases(junction: _Intersection) -> list[_Phase]:
 
 def _write_programme(logic: ET.Element, junction: _Intersection, road_links: list[int]) -> None:
     """Right turns yield, and so do left turns that have green together with a straight from another road."""
-    links, states = junction.road_links, []
+    links = junction.road_links
+    states = []
     phases = _green_phases(junction)
     for phase in phases:
         straights = {
@@ -228,58 +266,89 @@ def _write_programme(logic: ET.Element, junction: _Intersection, road_links: lis
     )
 
 
-def _trips(flows: list[_Flow], model: _Roadnet, path: Path) -> ET.Element:
-    """One vehicle for each departure, in order. A route that skips roads becomes a trip by way of those it names."""
-    links = {
-        (link.start_road, link.end_road) for junction in model.intersections for link in junction.road_links
+def _routable(flows: list[_Flow], model: _Roadnet, path: Path) -> list[_Flow]:
+    """The flows with whole routes. As in CityFlow, a gap takes the shortest way; a flow with none is dropped."""
+    lengths_m = {
+        road.id: sum(math.dist((a.x, a.y), (b.x, b.y)) for a, b in itertools.pairwise(road.points))
+        for road in model.roads
     }
-    roads, root = {road.id for road in model.roads}, ET.Element("routes")
-    kinds = {kind: f"type{n}" for n, kind in enumerate(dict.fromkeys(flow.vehicle for flow in flows))}
-    for kind, name in kinds.items():
-        driving = {
-            "accel": kind.usual_pos_acc,
-            "decel": kind.usual_neg_acc,
-            "tau": max(kind.headway_time, 1.0),
-        }
-        element(
-            root,
-            "vType",
-            id=name,
-            length=kind.length,
-            minGap=kind.min_gap,
-            maxSpeed=kind.max_speed,
-            **driving,
-        )
-    departures: list[tuple[float, int]] = []
+    onward: dict[str, list[str]] = {}
+    for link in (link for junction in model.intersections for link in junction.road_links if link.lane_links):
+        onward.setdefault(link.start_road, []).append(link.end_road)
+    between = functools.cache(functools.partial(_shortest_way, onward, lengths_m))
+    kept = []
+    dropped = []
     for n, flow in enumerate(flows):
-        if not flow.route or set(flow.route) - roads or flow.interval <= 0:
+        if not flow.route or set(flow.route) - lengths_m.keys() or flow.interval <= 0:
             raise InputError(
                 f"{path}: flow {n} needs an interval above 0 and a route of known roads, not {flow.route}."
             )
-        length_s = (flow.start_time + ENDLESS_S if flow.end_time < 0 else flow.end_time) - flow.start_time
-        if len(departures) + length_s / flow.interval > MAX_VEHICLES:
-            raise InputError(f"{path} has more than the limit of {MAX_VEHICLES:,} vehicles.")
-        departures += [
-            (flow.start_time + k * flow.interval, n) for k in range(int(length_s / flow.interval + 1e-9) + 1)
-        ]
-    for number, (depart_s, n) in enumerate(sorted(departures)):
-        route = flows[n].route
-        common = {
-            "id": number,
-            "type": kinds[flows[n].vehicle],
-            "depart": round(depart_s, 2),
-            "departLane": "best",
-            "departSpeed": "max",
-        }
-        if links.issuperset(itertools.pairwise(route)):
-            element(element(root, "vehicle", **common), "route", edges=" ".join(route))
+        legs = [between(a, b) for a, b in itertools.pairwise(flow.route) if a != b]
+        if all(legs):
+            kept.append(msgspec.structs.replace(flow, route=[flow.route[0], *itertools.chain(*legs)]))
         else:
-            element(
-                root,
-                "trip",
-                from_=route[0],
-                to=route[-1],
-                **common,
-                **({"via": " ".join(route[1:-1])} if route[2:] else {}),
-            )
-    return root
+            dropped.append(n)
+    if not kept:
+        raise InputError(f"{path} has no flow whose route can be driven.")
+    if dropped:
+        log.warning(
+            "%s: leaving out %d flow(s) whose route cannot be driven, as CityFlow does. The first is flow %d: %s.",
+            *(path, len(dropped), dropped[0], " ".join(flows[dropped[0]].route)),
+        )
+    return kept
+
+
+def _shortest_way(
+    onward: dict[str, list[str]], lengths_m: dict[str, float], start: str, end: str
+) -> tuple[str, ...]:
+    """The roads after ``start``, up to and with ``end``; none if there is no way."""
+    frontier: list[tuple[float, str, tuple[str, ...]]] = [(0.0, start, ())]
+    reached = set()
+    while frontier:
+        distance_m, road, way = heapq.heappop(frontier)
+        if end in onward.get(road, ()):
+            return (*way, end)
+        if road not in reached:
+            reached.add(road)
+            for after in onward.get(road, ()):
+                heapq.heappush(frontier, (distance_m + lengths_m.get(after, 0), after, (*way, after)))
+    return ()
+
+
+def _trips(flows: list[_Flow], path: Path) -> tuple[ET.Element, int]:
+    """One vehicle for each departure, in order, and the second by which all have set out."""
+    root = ET.Element("routes")
+    kinds = {kind: f"type{n}" for n, kind in enumerate(dict.fromkeys(flow.vehicle for flow in flows))}
+    for kind, name in kinds.items():
+        element(root, "vType", id=name, **_vehicle_type(kind))
+    last_s = max(flow.start_time + ENDLESS_S if flow.end_time < 0 else flow.end_time for flow in flows)
+    departures: list[tuple[float, int]] = []
+    for n, flow in enumerate(flows):
+        length_s = (last_s if flow.end_time < 0 else flow.end_time) - flow.start_time
+        count = math.floor(length_s / flow.interval + 1e-9) + 1
+        if len(departures) + count > MAX_VEHICLES:
+            raise InputError(f"{path} has more than the limit of {MAX_VEHICLES:,} vehicles.")
+        departures += [(flow.start_time + k * flow.interval, n) for k in range(count)]
+    departures.sort()
+    entry = {"departLane": "best", "departSpeed": "max"}
+    for number, (depart_s, n) in enumerate(departures):
+        vehicle = element(
+            root, "vehicle", id=number, type=kinds[flows[n].vehicle], depart=round(depart_s, 2), **entry
+        )
+        element(vehicle, "route", edges=" ".join(flows[n].route))
+    return root, math.ceil(departures[-1][0] if departures else 0) + 1
+
+
+def _vehicle_type(kind: _Vehicle) -> dict[str, float]:
+    """CityFlow's drivers are all alike, never dawdle, and speed up as hard as they can."""
+    return {
+        "length": kind.length,
+        "width": kind.width,
+        "minGap": kind.min_gap,
+        "maxSpeed": kind.max_speed,
+        "accel": kind.max_pos_acc or kind.usual_pos_acc,
+        "decel": kind.usual_neg_acc,
+        "tau": max(kind.headway_time, 1.0),
+        "sigma": 0,
+        "speedDev": 0,
+    }

@@ -3,13 +3,13 @@
 import os
 import re
 import xml.etree.ElementTree as ET
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from dynalane.errors import InputError, SimulatorError
-from dynalane.sumo_networks.tools import run_tool
+from dynalane.sumo_networks.tools import element, run_tool, write_xml
 from dynalane.sumo_networks.xml_files import seconds, tags
 
 MAX_FILE_MB = 1000
@@ -113,6 +113,16 @@ class SumoFiles:
 def is_output(option: str) -> bool:
     """Whether an option names a file that SUMO writes."""
     return bool(_OUTPUT.fullmatch(option))
+
+
+def write_config(path: Path, files: Mapping[str, Sequence[str]], options: Mapping[str, object]) -> None:
+    """Write a ``.sumocfg``. ``files`` gives the names of files, from its folder, by option."""
+    root = ET.Element("configuration")
+    for option, names in files.items():
+        element(root, option, value=",".join(map(quote, names)))
+    for option, value in options.items():
+        element(root, option, value=value)
+    write_xml(root, path)
 
 
 def plain_path(path: Path, folder: Path) -> str:

@@ -1,250 +1,219 @@
 """Giving a user's network dynamic lanes: the straight lane beside an approach's left-turn lanes."""
 
-import itertools
-import xml.etree.ElementTree as ET
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from dynalane.errors import InputError
-from dynalane.sumo_networks.compass import LEFT, STRAIGHT
-from dynalane.sumo_networks.config import SumoFiles, plain_path
-from dynalane.sumo_networks.read import read_network
-from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
-from dynalane.sumo_networks.topology import CROSSING, DYNAMIC_KEY, Link, Network, Signal
-from dynalane.sumo_networks.xml_files import parse_xml
+from dynalane.files import guard_outputs
+from dynalane.sumo_networks.approaches import Approach, Conversion, Unsuitable, Widening
+from dynalane.sumo_networks.config import SumoFiles
+from dynalane.sumo_networks.copying import ScenarioCopy
+from dynalane.sumo_networks.inputs import SumoInputs
+from dynalane.sumo_networks.plain_network import Connection, PlainNetwork
+from dynalane.sumo_networks.read import parse_network, read_network
+from dynalane.sumo_networks.tools import Scratch, element
+from dynalane.sumo_networks.topology import DYNAMIC_KEY, Network
+from dynalane.sumo_networks.widening import widen_network
+from dynalane.sumo_networks.xml_files import tags
 
-SOLID_M, SHORTEST_SOLID_M, SHORTEST_OPEN_M = 130.0, 30.0, 50.0
-SOLID_SUFFIX = ".solid"
-"""An approach keeps its id up to the solid lines; from there on it has this suffix."""
+log = logging.getLogger(__name__)
+_ROOMY_RADIUS_M = 15.0
+"""In a junction with this corner radius, opposing double left turns clear each other."""
+Work = TypeVar("Work", Conversion, Widening)
 
 
 @dataclass(frozen=True)
-class Conversion:
-    """How one approach gains its dynamic lane.
+class Converted:
+    """What :func:`add_dynamic_lanes` did.
 
     Attributes:
-        lefts: Its left-turn links, from right to left.
-        exit_lanes: The exit lanes for the dynamic lane and then for ``lefts``.
+        config: The ``.sumocfg`` of the copy.
+        refused: The reason for each approach that does not qualify, by its edge.
+        added_lanes: How many lanes each widened edge gained.
     """
 
-    signal: str
-    edge: str
-    lane: int
-    lanes: int
-    solid_m: float
-    lefts: tuple[Link, ...]
-    exit_lanes: tuple[int, ...]
+    config: Path
+    conversions: list[Conversion]
+    refused: dict[str, str]
+    added_lanes: dict[str, int]
 
 
-def plan_conversions(
-    files: SumoFiles, network: Network, chosen: Collection[str] = ()
-) -> tuple[list[Conversion], dict[str, str]]:
-    """The approaches that qualify, among those ``chosen`` or else all, and the reason for each that does not."""
-    approaches = {lane.edge: signal for signal in network.signals for lane in signal.stop_lanes}
-    if unknown := set(chosen) - set(approaches):
-        raise InputError(
-            f"{min(unknown)} is not an edge that ends at a signal. Those are {', '.join(approaches)}."
-        )
-    placed = {
-        name.rpartition("_")[0]: path.name
-        for path in (*files.routes, *files.additional)
-        for item in parse_xml(path).iter()
-        for name in (item.get("lane", ""), *item.get("lanes", "").split(), item.get("edge", "") + "_")
-    }
-    driven = _driven_lanes(files.net)
-    conversions, refused = [], {}
-    for edge, signal in approaches.items():
-        if not chosen or edge in chosen:
-            found = _qualify(signal, edge, driven)
-            if isinstance(found, Conversion) and edge in placed:
-                found = (
-                    f"{placed[edge]} places a stop, detector or the like on it, which splitting it would move"
-                )
-            if isinstance(found, str):
-                refused[edge] = found
+def add_dynamic_lanes(
+    scenario: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    routes: Sequence[str | os.PathLike[str]] = (),
+    approaches: Collection[str] = (),
+    widen: bool = False,
+    force: bool = False,
+) -> Converted:
+    """Copy a ``.sumocfg`` or ``.net.xml`` into the folder ``out``, with dynamic lanes wherever they fit.
+
+    Args:
+        routes: The route files of a ``.net.xml``.
+        approaches: Convert only these edges, and all of them or none.
+        widen: Build the lanes that an approach or its exits lack.
+        force: Replace an earlier copy.
+    """
+    files = SumoFiles.read(Path(scenario), [Path(route) for route in routes])
+    copy = ScenarioCopy(files, Path(out))
+    guard_outputs(*copy.paths, inputs=SumoInputs(files).files_read, force=force)
+    converter = _Converter(files, approaches, widen)
+    while converter.candidates and not converter.attempt():
+        pass
+    for edge, reason in converter.refused.items():
+        log.info("%s does not qualify: %s.", edge, reason)
+    if approaches and converter.refused:
+        edge, reason = next(iter(converter.refused.items()))
+        raise InputError(f"Nothing was written, since {edge} does not qualify: {reason}.")
+    if not converter.candidates:
+        raise InputError("No approach qualifies; nothing was written.")
+    copy.write(converter.net, converter.conversions)
+    return Converted(copy.config, converter.conversions, converter.refused, converter.added_lanes)
+
+
+class _Converter:
+    """Converts the candidates. Some turn out unsuitable only once built; they are struck off, and it starts again.
+
+    Attributes:
+        candidates: The signal of each approach that may yet qualify.
+        net: The network of the last attempt.
+    """
+
+    def __init__(self, files: SumoFiles, chosen: Collection[str], widen: bool) -> None:
+        self.files = files
+        self.widen = widen
+        self.original = read_network(files.net, files.additional)
+        if self.original.left_hand:
+            raise InputError(
+                f"{files.net} has left-hand traffic. Dynamic lanes switch between straight and left "
+                "where traffic drives on the right; nothing was written."
+            )
+        signals = {lane.edge: signal for signal in self.original.signals for lane in signal.stop_lanes}
+        if unknown := set(chosen) - set(signals):
+            raise InputError(
+                f"{min(unknown)} is not an edge that ends at a signal. Those are {', '.join(signals)}."
+            )
+        self.candidates = {
+            edge: signal.id for edge, signal in signals.items() if not chosen or edge in chosen
+        }
+        self.refused: dict[str, str] = {}
+        self.conversions: list[Conversion] = []
+        self.added_lanes: dict[str, int] = {}
+        self._enlarged: set[str] = set()
+        self._placed = _placed_on(files)
+        self._scratch = Scratch()
+        self.net = self._scratch.path / "converted.net.xml"
+        for lane in (lane for signal in self.original.signals for lane in signal.dynamic_lanes):
+            if lane.lane.edge in self.candidates:
+                self._refuse(lane.lane.edge, "it has a dynamic lane already")
+
+    def attempt(self) -> bool:
+        """Build the network with all candidates. Returns whether none had to be struck off afterwards."""
+        network = self.original
+        if self.widen:
+            wide = self._scratch.path / "wide.net.xml"
+            self.added_lanes = widen_network(network, self._plan(network, Approach.widening), wide)
+            network = read_network(wide, self.files.additional) if self.added_lanes else network
+        planned = len(self.candidates)
+        self.conversions = self._plan(network, Approach.conversion)
+        if not self.conversions or (self.added_lanes and len(self.conversions) < planned):
+            return False  # no road stays widened for nothing
+        plain = PlainNetwork(network.path)
+        for conversion in self.conversions:
+            _convert(plain, network, conversion)
+            if conversion.signal in self._enlarged:
+                junction = plain.nodes[plain.edges[conversion.solid_edge].attrib["to"]]
+                junction.set("radius", str(max(float(junction.get("radius", 0)), _ROOMY_RADIUS_M)))
+        plain.build(self.net)
+        built = read_network(self.net, self.files.additional)
+        clashes = list(_new_conflicts(self.original, built, self.conversions))
+        for conversion in clashes:
+            if self.widen and conversion.signal not in self._enlarged:
+                self._enlarged.add(conversion.signal)
             else:
-                conversions.append(found)
-    return conversions, refused
-
-
-def _driven_lanes(net: Path) -> dict[str, list[bool]]:
-    """For each edge, whether cars may use each of its lanes."""
-    from sumolib.net.lane import get_allowed
-
-    edges = parse_xml(net).iter("edge")
-    return {
-        e.attrib["id"]: [
-            "passenger" in get_allowed(lane.get("allow"), lane.get("disallow")) for lane in e.iter("lane")
+                self._refuse(conversion.edges[-1], "its new lane would cross traffic that has green with it")
+        self.conversions = [
+            replace(one, solid_m=built.lanes[f"{one.solid_edge}_{one.lane}"].length_m)
+            for one in self.conversions
         ]
-        for e in edges
-    }
+        return not clashes
+
+    def _plan(self, network: Network, work: Callable[[Approach], Work]) -> list[Work]:
+        roads = parse_network(network.path)[0]
+        planned = []
+        for edge, signal in list(self.candidates.items()):
+            try:
+                found = work(Approach(signal, roads.getEdge(edge)))
+            except Unsuitable as reason:
+                self._refuse(edge, str(reason))
+                continue
+            if taken := self._placed.keys() & found.edges:
+                file = self._placed[min(taken)].name
+                self._refuse(
+                    edge, f"{file} places a stop, detector or the like on {min(taken)}, which would move"
+                )
+            else:
+                planned.append(found)
+        return planned
+
+    def _refuse(self, edge: str, reason: str) -> None:
+        del self.candidates[edge]
+        self.refused[edge] = reason
 
 
-def _qualify(signal: Signal, edge: str, driven: dict[str, list[bool]]) -> Conversion | str:
-    links = [link for link in signal.links if link.source.edge == edge and driven[edge][link.source.index]]
-    turns = {
-        lane: {signal.movements[link.movement].turn for link in links if link.source == lane} - {CROSSING}
-        for lane in {link.source for link in links}
-    }
-    if any(lane.lane.edge == edge for lane in signal.dynamic_lanes):
-        return "it has a dynamic lane already"
-    from_left = sorted(turns, key=lambda lane: -lane.index)
-    left_lanes = list(itertools.takewhile(lambda lane: turns[lane] == {LEFT}, from_left))
-    through = [lane for lane in from_left[len(left_lanes) :] if STRAIGHT in turns[lane]]
-    if not left_lanes:
-        return "it has no lane for left turns alone, so they would have none in straight mode"
-    if len(through) < 2:
-        return "it has fewer than two straight lanes, so straight traffic would have none in left mode"
-    lane = through[0]
-    own = [link for link in links if link.source == lane]
-    if len(own) != 1 or lane.index != left_lanes[-1].index - 1:
-        return "the lane beside its left-turn lanes has other connections than one straight on"
-    if not own[0].via:
-        return "the network has no internal lanes, by which a lane is closed"
-    if lane.length_m < (needed_m := SHORTEST_SOLID_M + SHORTEST_OPEN_M):
-        return f"it is {lane.length_m:.0f} m long; solid lines and room to change lanes need {needed_m:.0f} m"
-    exit_edge = min(
-        (link for link in links if link.source == left_lanes[-1]), key=lambda link: link.index
-    ).target.edge
-    lefts = sorted(
-        (link for link in links if link.target.edge == exit_edge),
-        key=lambda link: (link.source.index, link.target.index),
-    )
-    exits = [index for index, usable in enumerate(driven[exit_edge]) if usable]
-    if len(exits) <= len(lefts):
-        return f"its left turn leaves by {len(exits)} lane(s) of {exit_edge}, too few for {len(lefts) + 1}"
-    solid_m = min(SOLID_M, lane.length_m / 2, lane.length_m - SHORTEST_OPEN_M)
-    return Conversion(
-        signal.id, edge, lane.index, len(driven[edge]), solid_m, tuple(lefts), tuple(exits[-len(lefts) - 1 :])
-    )
+def _placed_on(files: SumoFiles) -> Mapping[str, Path]:
+    """The edges that something is placed on, each with the file that does so."""
+    placed = {}
+    for tag in (tag for path in (*files.routes, *files.additional) for tag in tags(path)):
+        for lane in (tag.attributes.get("lane", ""), *tag.attributes.get("lanes", "").split()):
+            placed[lane.rpartition("_")[0]] = tag.file
+        placed[tag.attributes.get("edge", "")] = tag.file
+    return placed
 
 
-def convert(files: SumoFiles, network: Network, conversions: list[Conversion], out: Path) -> dict[str, str]:
-    """Write the network with ``conversions`` to ``out``. Those that would add a conflict are taken off the list.
-
-    Returns:
-        Their edges, each with the reason.
-    """
-    refused: dict[str, str] = {}
-    while conversions:
-        _rebuild(files, conversions, out)
-        clash = next(_new_conflicts(network, read_network(out, files.additional), conversions), None)
-        if not clash:
-            break
-        conversions.remove(clash)
-        refused[clash.edge] = "a second left-turn lane would cross traffic that has green with it"
-    return refused
+def _convert(plain: PlainNetwork, network: Network, conversion: Conversion) -> None:
+    """Draw the solid lines, and give the dynamic lane one way straight on and one to the left."""
+    solid = conversion.solid_edge
+    if conversion.recut:
+        last_lane = network.lanes[f"{conversion.edges[-1]}_{conversion.lane}"]
+        plain.recut(conversion.edges, (conversion.open_edge, solid), last_lane, conversion.solid_m)
+    ways = plain.connections[solid]
+    lefts = [w for w in ways if w.target == conversion.left_exit and w.source_lane in conversion.left_lanes]
+    straight = [w for w in ways if w.source_lane == conversion.lane and w not in lefts]
+    ways[:] = [way for way in ways if way not in lefts and way not in straight]
+    ways.append(max(straight, key=lambda way: way.target_lane))
+    for source, target in zip(conversion.left_lanes, conversion.exit_lanes, strict=True):
+        own = max(
+            source, conversion.left_lanes[1]
+        )  # the dynamic lane shares the signal of the lane beside it
+        ways.append(next(way for way in lefts if way.source_lane == own).moved(source, target))
+    lanes = plain.lanes(solid)
+    for lane in lanes:
+        lane.attrib.update(changeLeft="emergency", changeRight="emergency")
+    element(lanes[conversion.lane], "param", key=DYNAMIC_KEY, value="true")
+    # One lane to one lane, and none into a lane that leads nowhere, since nobody could leave it.
+    plain.connections[conversion.open_edge] = [
+        Connection(conversion.open_edge, solid, index, index, {}, {})
+        for index in range(len(lanes))
+        if any(way.source_lane == index for way in ways)
+        or "pedestrian" in network.lanes[f"{conversion.edges[-1]}_{index}"].classes
+    ]
 
 
 def _new_conflicts(before: Network, after: Network, conversions: list[Conversion]) -> Iterator[Conversion]:
-    """The conversions whose left turn is now protected together with a foe that it did not have."""
-    old, new = ({signal.id: signal for signal in network.signals} for network in (before, after))
-    for conversion in conversions:
-        known = {(link.index, foe) for link in old[conversion.signal].links for foe in link.foes}
-        signal = new[conversion.signal]
-        pairs = {
-            (link.index, foe)
-            for link in signal.links
-            if link.source.edge == conversion.edge + SOLID_SUFFIX
-            for foe in link.foes
-        }
-        if any(phase.state[a] == phase.state[b] == "G" for a, b in pairs - known for phase in signal.phases):
-            yield conversion
-
-
-def _rebuild(files: SumoFiles, conversions: list[Conversion], out: Path) -> None:
-    """Split each approach, then rewire its lanes. The new link shares its signal with the left turn's."""
-    scratch = Scratch()
-    splits = ET.Element("edges")
-    for one in conversions:
-        ids = {"id": f"{one.edge}.gate", "idBefore": one.edge, "idAfter": one.edge + SOLID_SUFFIX}
-        element(element(splits, "edge", id=one.edge), "split", pos=-one.solid_m, radius=0, **ids)
-    write_xml(splits, scratch.path / "splits.xml")
-    keep = ["--offset.disable-normalization", "--no-warnings"]
-    source = plain_path(files.net, scratch.path)
-    run_tool(
-        "netconvert",
-        "--sumo-net-file",
-        source,
-        "--edge-files",
-        "splits.xml",
-        "--plain-output-prefix",
-        "plain",
-        *keep,
-        cwd=scratch.path,
-    )
-    plain = {kind: parse_xml(scratch.path / f"plain.{kind}.xml") for kind in ("edg", "con", "tll")}
-    edges = {edge.get("id"): edge for edge in plain["edg"].iter("edge")}
-    for one in conversions:
-        _mark_lanes(edges[one.edge + SOLID_SUFFIX], one)
-    _add_left_turns(plain["con"], conversions)
-    _add_left_turns(plain["tll"], conversions)
-    _feed_one_to_one(plain["con"], conversions)
-    for kind, root in plain.items():
-        write_xml(root, scratch.path / f"plain.{kind}.xml")
-    run_tool(
-        "netconvert",
-        "--configuration-file",
-        "plain.netccfg",
-        "--output-file",
-        "new.net.xml",
-        *keep,
-        cwd=scratch.path,
-    )
-    write_xml(parse_xml(scratch.path / "new.net.xml"), out)
-
-
-def _mark_lanes(edge: ET.Element, one: Conversion) -> None:
-    lanes = {int(lane.attrib["index"]): lane for lane in edge.iter("lane")}
-    for index in range(one.lanes):
-        lane = lanes[index] if index in lanes else element(edge, "lane", index=index)
-        lane.attrib.update(changeLeft="emergency", changeRight="emergency")
-        if index == one.lane:
-            element(lane, "param", key=DYNAMIC_KEY, value="true")
-
-
-def _add_left_turns(connections: ET.Element, conversions: list[Conversion]) -> None:
-    by_way: dict[tuple[str | None, str | None], list[ET.Element]] = {}
-    for connection in connections.findall("connection"):
-        by_way.setdefault((connection.get("from"), connection.get("to")), []).append(connection)
-    for one in conversions:
-        lefts = by_way[one.edge + SOLID_SUFFIX, one.lefts[0].target.edge]
-        lefts.sort(key=lambda c: (int(c.attrib["fromLane"]), int(c.attrib["toLane"])))
-        added = ET.SubElement(connections, "connection", {**lefts[0].attrib, "fromLane": str(one.lane)})
-        for connection, lane in zip([added, *lefts], one.exit_lanes, strict=True):
-            connection.set("toLane", str(lane))
-            connection.attrib.pop("shape", None)
-
-
-def _feed_one_to_one(connections: ET.Element, conversions: list[Conversion]) -> None:
-    split = {one.edge for one in conversions}
-    connections[:] = [c for c in connections if c.tag != "connection" or c.get("from") not in split]
-    for one in conversions:
-        for index in range(one.lanes):
-            ends = {"from_": one.edge, "to": one.edge + SOLID_SUFFIX}
-            element(connections, "connection", **ends, fromLane=index, toLane=index)
-
-
-def reroute(root: ET.Element, edges: Collection[str]) -> None:
-    """Make a route or additional file follow the split ``edges``. A vehicle that ends on one ends at its gate."""
-    for item in root.iter():
-        if "edges" in item.attrib:
-            route = item.attrib["edges"].split()
-            whole = [[edge, edge + SOLID_SUFFIX] if edge in edges else [edge] for edge in route]
-            ends_early = (
-                item.tag == "route" and route[-1:] and route[-1] in edges and "repeat" not in item.attrib
-            )
-            item.set("edges", " ".join([*itertools.chain(*whole)][: -1 if ends_early else None]))
-        first, last = _ends(item)
-        for attribute in [
-            *(["departPos"] if first in edges else []),
-            *(["arrivalPos"] if last in edges else []),
-        ]:
-            item.attrib.pop(attribute, None)  # a position on the old edge may lie beyond the new one
-
-
-def _ends(item: ET.Element) -> tuple[str | None, str | None]:
-    route = item.find("route")
-    edges = route.get("edges", "").split() if route is not None else []
-    return (edges[0], edges[-1]) if edges else (item.get("from"), item.get("to"))
+    """At each signal, a conversion whose lanes are now protected together with a foe that they did not have."""
+    old = {signal.id: signal for signal in before.signals}
+    by_edge = {conversion.solid_edge: conversion for conversion in conversions}
+    for signal in after.signals:
+        known = {(link.index, foe) for link in old[signal.id].links for foe in link.foes}
+        for link in signal.links:
+            foes = [foe for foe in link.foes if (link.index, foe) not in known and foe != link.index]
+            states = (phase.state for phase in signal.phases if phase.state[link.index] == "G")
+            if link.source.edge in by_edge and any(state[foe] == "G" for state in states for foe in foes):
+                yield by_edge[link.source.edge]
+                break

@@ -3,9 +3,15 @@
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
 
-from dynalane.sumo_networks.config import OTHER_INPUTS, SCENARIO_FILES, SumoFiles, is_output, plain_path
+from dynalane.sumo_networks.config import (
+    OTHER_INPUTS,
+    SCENARIO_FILES,
+    SumoFiles,
+    is_output,
+    plain_path,
+    write_config,
+)
 from dynalane.sumo_networks.definitions import (
     TRAVELLERS,
     Contents,
@@ -15,7 +21,6 @@ from dynalane.sumo_networks.definitions import (
     sort_by_departure,
 )
 from dynalane.sumo_networks.read import read_network
-from dynalane.sumo_networks.tools import element
 from dynalane.sumo_networks.topology import Network
 from dynalane.sumo_networks.xml_files import open_xml
 
@@ -105,18 +110,20 @@ class SumoInputs:
 
     def _write_configuration(self, folder: Path, without: Sequence[str]) -> Path:
         left_out = {*SCENARIO_FILES, *_LEFT_OUT, *without, *(() if self.with_traffic else ["load-state"])}
-        root = ET.Element("configuration")
-        for option, value in self.files.options.items():
-            if option in left_out or is_output(option) or option.startswith("save-state."):
-                continue
-            if option in OTHER_INPUTS:
-                value = ",".join(quote(plain_path(path, folder)) for path in self.files.paths(option))
-            element(root, option, value=value)
+        options = {
+            option: value
+            for option, value in self.files.options.items()
+            if not (option in left_out or is_output(option) or option.startswith("save-state."))
+        }
         fitted = any(option.startswith("device.ssm.") for option in self.files.options)
         if fitted or any(found.measures_conflicts for found in self.contents.values()):
-            element(root, "device.ssm.file", value=NOWHERE)
+            options["device.ssm.file"] = NOWHERE
+        names = {}
+        for option in options.keys() & OTHER_INPUTS:
+            names[option] = [plain_path(path, folder) for path in self.files.paths(option)]
+            del options[option]
         path = folder / "scenario.sumocfg"
-        path.write_bytes(ET.tostring(root, encoding="utf-8"))
+        write_config(path, names, options)
         return path
 
     def _corrected(self, path: Path) -> bytes | None:

@@ -52,7 +52,7 @@ def read_network(
     """
     if not path.is_file():
         raise InputError(f"The network {path} does not exist.")
-    net, logics, left_hand = _parse(path)
+    net, logics, left_hand = parse_network(path)
     plans = read_plans(logics, path, additional, begin_s, end_s)
     if all_off:
         plans = dict.fromkeys(plans, ((begin_s, OFF),))
@@ -77,7 +77,7 @@ def read_network(
     return Network(path, tuple(signals), lanes, outlines, plans=plans, left_hand=left_hand)
 
 
-def _parse(path: Path) -> tuple[Any, list[ET.Element], bool]:
+def parse_network(path: Path) -> tuple[Any, list[ET.Element], bool]:
     """The roads as sumolib has them, the ``tlLogic`` elements, and whether traffic drives on the left.
 
     sumolib refuses programmes that SUMO accepts, so it is not shown them.

@@ -6,7 +6,7 @@ from typing import Any
 
 from dynalane.envs.scenarios import grid
 from dynalane.envs.scenarios.base import Scenario
-from dynalane.envs.scenarios.file import read_scenario
+from dynalane.envs.scenarios.file import read_scenario_file
 from dynalane.envs.scenarios.junction import JunctionScenario
 from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.scenarios.user_network import NetworkScenario
@@ -35,10 +35,10 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
         raise InputError(
             f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, a .toml or a .sumocfg file."
         )
-    if not path.is_file():
-        raise InputError(f"The scenario file {path} does not exist.")
-    pattern, stated = read_scenario(path)
+    pattern, stated, network = read_scenario_file(path)
     options = options.over(stated)
+    if network:
+        return _on_network(network, options, name)
     if not pattern and options.counts is None:
         raise InputError(f"{path} has no demand: give it a pattern, counts or periods, or pass counts.")
     return JunctionScenario(name, pattern or PATTERNS["day"], options)
@@ -54,23 +54,11 @@ def _on_network(path: Path, options: Options, name: str) -> Scenario:
 
 def require_vehicles(scenario: Scenario) -> None:
     """Stop if no vehicle is due in the scenario's period: every measure would be 0, and look like a success."""
-    if not isinstance(scenario, NetworkScenario):
+    if isinstance(scenario, NetworkScenario):
+        scenario.require_vehicles()
+    elif len(scenario.days) <= 1 and not scenario.options.window_s:  # otherwise each seed has its own period
         episode = scenario.episode(0)
-        expected = (episode.expected_flows(signal).per_hour.any() for signal in episode.network.signals)
-        if not any(expected) and len(scenario.days) <= 1 and not scenario.options.window_s:
+        if not any(episode.expected_flows(signal).per_hour.any() for signal in episode.network.signals):
             raise InputError(
                 f"{scenario.name} has no vehicles in the period. Check `start`, `end` and `scale`."
             )
-    elif not scenario.has_vehicles():
-        departures_s = [
-            time_s for found in scenario.inputs.contents.values() for time_s in found.departures_s
-        ]
-        hint = (
-            f" Its vehicles set out from {min(departures_s):g} s to {max(departures_s):g} s."
-            if departures_s
-            else ""
-        )
-        raise InputError(
-            f"{scenario.name} has no vehicles from {scenario.begin_s:g} s to "
-            f"{scenario.begin_s + scenario.duration_s:g} s.{hint} Check its begin and end, `start`, `end` and `scale`."
-        )

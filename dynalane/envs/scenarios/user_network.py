@@ -99,6 +99,10 @@ class UserNetwork(Scenario):
     def __init__(self, path: Path, options: Options, name: str | None = None, *, with_traffic: bool) -> None:
         super().__init__(name or str(path), options)
         options.refuse("lanes", because="the network has its own; see `dynalane network add-dynamic-lanes`")
+        if not with_traffic:
+            options.refuse("routes", because="the counted vehicles replace those of route files")
+        elif options.routes is not None and not options.routes:
+            raise InputError("`routes` is empty. Name a route file, or leave it out.")
         self.files = SumoFiles.read(path, [Path(route) for route in options.routes or ()])
         step_s = self.files.time_s("step-length") or 1
         if not math.isclose(1 / step_s, max(round(1 / step_s), 1)):
@@ -114,6 +118,8 @@ class UserNetwork(Scenario):
     def read_network(self, begin_s: float, end_s: float) -> None:
         """Set ``network``, with the phases and timings that its signals run from ``begin_s`` to ``end_s``."""
         self.network = self.inputs.network(begin_s, end_s)
+        if self.options.saturation_loss and not any(signal.dynamic_lanes for signal in self.network.signals):
+            self.options.refuse("saturation_loss", because="the network has no dynamic lane")
         if not self.network.signals:
             state = f" that are on from {begin_s:g} s to {end_s:g} s" if self.network.plans else ""
             raise InputError(
@@ -155,7 +161,13 @@ class NetworkScenario(UserNetwork):
     def __init__(self, path: Path, options: Options, name: str | None = None) -> None:
         super().__init__(path, options, name, with_traffic=True)
         options.refuse(
-            "site", "day", "days", "drivers", "at_signal", because="the network's own routes are used"
+            "site",
+            "day",
+            "days",
+            "drivers",
+            "at_signal",
+            "match",
+            because="the network's own routes are used",
         )
         if not self.files.routes and not self.files.additional:
             raise InputError(f"{path} comes with no routes. Give `routes` or `counts`.")
@@ -163,6 +175,7 @@ class NetworkScenario(UserNetwork):
         self.begin_s = self.files.begin_s if start_s is None else start_s
         self._stated_end_s = end_s or self.files.time_s("end")
         if options.duration_s:
+            options.refuse("end", because="`duration_s` sets the period's end too")
             self._stated_end_s = self.begin_s + options.duration_s
         last_s = self._stated_end_s or natural_end_s(self.journeys, self.begin_s)
         self.duration_s = math.ceil(last_s - self.begin_s)
@@ -175,7 +188,12 @@ class NetworkScenario(UserNetwork):
 
     def episode(self, seed: int) -> RoutedEpisode:
         duration_s = min(self.duration_s, self.options.window_s or self.duration_s)
-        offset_s = int(np.random.default_rng(seed).integers(self.duration_s - duration_s + 1))
+        offset_s = 0
+        if (
+            duration_s < self.duration_s and self.journeys
+        ):  # centred on a random vehicle, so busy times come oftener
+            centre_s = self.journeys[np.random.default_rng(seed).integers(len(self.journeys))].depart_s
+            offset_s = int(np.clip(centre_s - self.begin_s - duration_s / 2, 0, self.duration_s - duration_s))
         return RoutedEpisode(
             **self._basics(self.network, seed, duration_s),
             inputs=functools.partial(self._episode_inputs, self.begin_s + offset_s, duration_s),
@@ -189,17 +207,24 @@ class NetworkScenario(UserNetwork):
         found = load_journeys(self.inputs, self.begin_s, self._stated_end_s, self.options.scale)
         return [journey for journey in found if journey.depart_s < (self._stated_end_s or math.inf)]
 
-    def has_vehicles(self) -> bool:
-        """Whether any vehicle is due in the period. SUMO is asked only if the files do not plainly say so."""
+    def require_vehicles(self) -> None:
+        """Stop if no vehicle is due in the period. SUMO is asked only if the files do not plainly have one."""
         contents = self.inputs.contents.values()
-        scale = (
-            float(self.files.options.get("scale", 1)) if self.options.scale is None else self.options.scale
+        departures_s = np.concatenate([found.departures_s for found in contents])
+        end_s = self.begin_s + self.duration_s
+        scale = self.options.scale
+        if scale is None:
+            scale = float(self.files.options.get("scale", 1))
+        all_run = scale >= 1 and not any(found.scaled for found in contents)
+        if (all_run and ((departures_s >= self.begin_s) & (departures_s < end_s)).any()) or self.journeys:
+            return
+        hint = ""
+        if departures_s.size:
+            hint = f" Its vehicles set out from {departures_s.min():g} s to {departures_s.max():g} s."
+        raise InputError(
+            f"{self.name} has no vehicles from {self.begin_s:g} s to {end_s:g} s.{hint} "
+            "Check its routes, begin and end, and `start`, `end` and `scale`."
         )
-        if scale >= 1 and not any(found.scaled for found in contents):
-            departures_s = (depart_s for found in contents for depart_s in found.departures_s)
-            if any(0 <= depart_s - self.begin_s < self.duration_s for depart_s in departures_s):
-                return True
-        return bool(self.journeys)
 
     @functools.cached_property
     def _flows(self) -> dict[Signal, Flows]:

@@ -1,15 +1,11 @@
 """``dynalane network``."""
 
-import logging
 from pathlib import Path
 
 import click
 
-from dynalane.errors import InputError
 from dynalane.experiments.cli import shared_options
-from dynalane.files import refuse_overwrite, staged
 
-log = logging.getLogger(__name__)
 _OUT = click.option(
     "--out",
     type=shared_options.NEW_FOLDER,
@@ -24,13 +20,13 @@ def command() -> None:
 
 
 @command.command("show")
-@click.argument("scenario")
-def show(scenario: str) -> None:
+@click.argument("scenario", type=shared_options.FILE)
+def show(scenario: Path) -> None:
     """List the signals of a .sumocfg or .net.xml, with the movements and phases read from it."""
     from dynalane.sumo_networks.config import SumoFiles
     from dynalane.sumo_networks.inputs import SumoInputs
 
-    inputs = SumoInputs(SumoFiles.read(Path(scenario)))
+    inputs = SumoInputs(SumoFiles.read(scenario))
     begin_s = inputs.files.begin_s
     network = inputs.network(begin_s, inputs.horizon_s(begin_s))
     for name in sorted(network.plans.keys() - {signal.id for signal in network.signals}):
@@ -67,59 +63,22 @@ def show(scenario: str) -> None:
     metavar="EDGE",
     help="Convert this one. Repeatable; by default, all that qualify.",
 )
+@click.option("--widen", is_flag=True, help="Build the lanes that an approach or its exits lack.")
 @shared_options.force
 def add_dynamic_lanes(
-    scenario: Path, out: Path, routes: tuple[Path, ...], approaches: tuple[str, ...], force: bool
+    scenario: Path, out: Path, routes: tuple[Path, ...], approaches: tuple[str, ...], widen: bool, force: bool
 ) -> None:
     """Copy SCENARIO, a .sumocfg or .net.xml, with the leftmost straight lane of its approaches made dynamic."""
-    from dynalane.flows.flow_file import write_config
-    from dynalane.sumo_networks.config import SumoFiles
-    from dynalane.sumo_networks.dynamic_lanes import convert, plan_conversions, reroute
-    from dynalane.sumo_networks.read import read_network
-    from dynalane.sumo_networks.tools import Scratch, write_xml
-    from dynalane.sumo_networks.xml_files import parse_xml
+    from dynalane.sumo_networks.dynamic_lanes import add_dynamic_lanes
 
-    files = SumoFiles.read(scenario, routes)
-    lists = {"net-file": (files.net,), "route-files": files.routes, "additional-files": files.additional}
-    copies = {
-        path: out / path.name.removesuffix(".gz").replace(",", "_")
-        for paths in lists.values()
-        for path in paths
-    }
-    config = out / f"{scenario.name.split('.')[0]}.sumocfg"
-    outputs = {path.resolve() for path in (config, *copies.values())}
-    if outputs & {path.resolve() for path in files.inputs} or len(outputs) <= len(copies):
-        raise InputError(
-            "Choose an --out that holds none of the input files, and give the inputs different names."
-        )
-    refuse_overwrite(*outputs, force=force)
-    network, scratch = read_network(files.net, files.additional), Scratch()
-    conversions, refused = plan_conversions(files, network, approaches)
-    refused |= convert(files, network, conversions, scratch.path / "new.net.xml")
-    for edge, reason in refused.items():
-        log.info("%s does not qualify: %s.", edge, reason)
-    if not conversions or (approaches and refused):
-        raise InputError(
-            f"{'A chosen approach does not qualify' if approaches else 'No approach qualifies'}; nothing was written."
-        )
-    kept = {
-        name: value
-        for name, value in files.options.items()
-        if name not in lists and not name.endswith(("-file", "-files"))
-    }
-    names = {option: [copies[path].name for path in paths] for option, paths in lists.items() if paths}
-    with staged(out) as stage:
-        for source, copy in copies.items():
-            root = parse_xml(scratch.path / "new.net.xml" if source == files.net else source)
-            if source != files.net:
-                reroute(root, {one.edge for one in conversions})
-            write_xml(root, stage / copy.name)
-        write_config(stage / config.name, names, kept)
-    for one in conversions:
+    done = add_dynamic_lanes(scenario, out, routes=routes, approaches=approaches, widen=widen, force=force)
+    for edge, lanes in done.added_lanes.items():
+        click.echo(f"{edge}: widened by {lanes} lane{'s' * (lanes > 1)}")
+    for one in done.conversions:
         click.echo(
-            f"{one.edge}: lane {one.lane} is dynamic for its last {one.solid_m:.0f} m, at signal {one.signal}"
+            f"{one.edges[-1]}: lane {one.lane} is dynamic for its last {one.solid_m:.0f} m, at signal {one.signal}"
         )
-    click.echo(f"Wrote {config}")
+    click.echo(f"Wrote {done.config}")
 
 
 @command.command("import-cityflow")
@@ -129,13 +88,7 @@ def add_dynamic_lanes(
 @shared_options.force
 def import_cityflow(roadnet: Path, flow: Path, out: Path, force: bool) -> None:
     """Convert CityFlow's ROADNET and FLOW files (JSON, gzipped or not) into a SUMO scenario."""
-    from dynalane.flows.flow_file import write_config
-    from dynalane.sumo_networks import cityflow
+    from dynalane.sumo_networks.cityflow import import_cityflow
 
-    net, routes, config = (out / f"scenario.{ending}" for ending in ("net.xml", "rou.xml", "sumocfg"))
-    refuse_overwrite(net, routes, config, force=force)
-    with staged(out) as stage:
-        vehicles, end_s = cityflow.import_cityflow(roadnet, flow, stage / net.name, stage / routes.name)
-        names = {"net-file": [net.name], "route-files": [routes.name]}
-        write_config(stage / config.name, names, {"begin": 0, "end": end_s})
-    click.echo(f"Imported {vehicles:,} trips over {end_s:,} s. Wrote {config}")
+    done = import_cityflow(roadnet, flow, out, force=force)
+    click.echo(f"Imported {done.trips:,} trips over {done.end_s:,} s. Wrote {done.config}")
