@@ -29,7 +29,18 @@ NOWHERE = "NUL"
 DRAIN_S = 600
 """With no end stated, a simulation runs this long past the last departure."""
 _ENDLESS_FLOW_S = 86400  # how long SUMO runs a flow when neither it nor the configuration has an end
-_LEFT_OUT = ("output-prefix", "output-suffix", "output.format", "remote-port", "num-clients", "random")
+# Where and how outputs are written, printing to the caller's terminal, another client, and seeding by the clock.
+_LEFT_OUT = (
+    "output-prefix",
+    "output-suffix",
+    "output.format",
+    "verbose",
+    "print-options",
+    "duration-log.statistics",
+    "remote-port",
+    "num-clients",
+    "random",
+)
 
 
 class SumoInputs:
@@ -102,13 +113,14 @@ class SumoInputs:
         """
         paths = self.paths(folder)
         paths["route-files"] += map(str, more_routes)
-        words = ["--configuration-file", str(self._write_configuration(folder, without))]
+        words = self._configuration(folder, without)
         for option, names in paths.items():
             if names:
                 words += [f"--{option}", ",".join(names)]
         return words
 
-    def _write_configuration(self, folder: Path, without: Sequence[str]) -> Path:
+    def _configuration(self, folder: Path, without: Sequence[str]) -> list[str]:
+        """The option that names a copy of the configuration, if anything is left of it."""
         left_out = {*SCENARIO_FILES, *_LEFT_OUT, *without, *(() if self.with_traffic else ["load-state"])}
         options = {
             option: value
@@ -122,9 +134,11 @@ class SumoInputs:
         for option in options.keys() & OTHER_INPUTS:
             names[option] = [plain_path(path, folder) for path in self.files.paths(option)]
             del options[option]
+        if not names and not options:
+            return []
         path = folder / "scenario.sumocfg"
         write_config(path, names, options)
-        return path
+        return ["--configuration-file", str(path)]
 
     def _corrected(self, path: Path) -> bytes | None:
         found = self.contents[path]
