@@ -49,7 +49,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def guard_outputs(
-    *outputs: Path, inputs: Iterable[Path | str | None], force: bool, ours: Iterable[Path] = ()
+    *outputs: Path,
+    inputs: Iterable[Path | str | None],
+    force: bool,
+    ours: Iterable[Path] = (),
+    argument: str = "out",
 ) -> None:
     """Stop, before any work, if writing ``outputs`` would lose a file.
 
@@ -59,20 +63,25 @@ def guard_outputs(
             Entries that are not files, such as None or a built-in scenario's name, are skipped.
         force: Whether other files that exist may be replaced.
         ours: Outputs that an earlier run of this job is known to have written, and that it may replace.
+        argument: The argument that chose the outputs, for the message.
     """
     existing = [path for path in outputs if path.exists()]
     read = [Path(path) for path in inputs if path and os.path.isfile(path)]
     for path in existing:
         if path.is_dir():
             raise InputError(
-                f"{path} is a folder, and a file of that name is to be written. Choose another `out`."
+                f"{path} is a folder, and a file of that name is to be written. Choose another `{argument}`."
             )
         if any(path.samefile(source) for source in read):
-            raise InputError(f"{path} is also an input, so it is never replaced. Choose another `out`.")
+            raise InputError(
+                f"{path} is also an input, so it is never replaced. Choose another `{argument}`."
+            )
     replaceable = set(ours)
     for path in existing:
         if not force and path not in replaceable:
-            raise InputError(f"{path} already exists. Choose another `out`, or replace it with `force=True`.")
+            raise InputError(
+                f"{path} already exists. Choose another `{argument}`, or replace it with `force=True`."
+            )
 
 
 def refuse_overwrite(*paths: Path, force: bool) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -18,6 +19,7 @@ from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario, require_vehicles
 from dynalane.envs.world import SEEDS, World
 from dynalane.errors import InputError
+from dynalane.files import guard_outputs
 from dynalane.sumo_networks.tools import sumo_version
 
 RESULT_FORMAT = 1
@@ -58,6 +60,8 @@ def run_episode(
     quiet: bool = False,
     progress: bool = False,
     watch: Watcher | None = None,
+    movements: str | os.PathLike[str] | None = None,
+    force: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Play one episode.
@@ -73,16 +77,21 @@ def run_episode(
         quiet: Whether to hide the simulator's warnings.
         progress: Whether to show a progress bar on a terminal.
         watch: Called with the world and the outcome after every step.
+        movements: A CSV file to write the result's ``movements`` to.
+        force: Whether that file may replace one.
         **settings: As for ``load_scenario``.
 
     Returns:
-        The measures at top level, with the settings and versions that produced them. If ``jammed``, then
-        ``jam`` says since when, where and how many vehicles.
+        The measures at top level, with the settings and versions that produced them. ``movements`` has the queue
+        and delay of each signal and movement. If ``jammed``, ``jam`` says since when, where and how many vehicles.
     """
     if not 0 <= seed < SEEDS or seed != int(seed):
         raise InputError(f"`seed` must be a whole number from 0 to {SEEDS - 1}, not {seed}.")
     loaded = load_scenario(scenario, **settings)
     name = os.fspath(controller) if isinstance(controller, str | os.PathLike) else None
+    if movements:
+        inputs = [*loaded.files_read(), name and name.rpartition(":")[0], *sumo_args]
+        guard_outputs(Path(movements), inputs=inputs, force=force, argument="movements")
     playing = as_controller(controller if name is None else make_controller(name))
     tunable = name is not None and isinstance(playing, RuleController) and not playing.native
     if tune and not tunable:
@@ -95,6 +104,9 @@ def run_episode(
         if name and tunable and (tune or (tune is None and fastest_engine(loaded) != REFERENCE_ENGINE)):
             playing = make_controller(tuned_name(name, loaded))
         measures = _play(world, playing, int(seed), progress, watch)
+        by_movement = world.breakdown(0)
+    if movements:
+        _write_rows(by_movement, Path(movements))
     folder = model_folder(name) if name else None
     return {
         **measures,
@@ -109,6 +121,7 @@ def run_episode(
         "engine": engine,
         "sumo_args": list(sumo_args),
         "versions": {"dynalane": __version__, "sumo": sumo_version()},
+        "movements": by_movement,
     }
 
 
@@ -131,6 +144,14 @@ def _play(
                 watch(world, out)
 
         return play(world, controller, [seed], after_step)[0]
+
+
+def _write_rows(rows: list[dict[str, Any]], path: Path) -> None:
+    import pandas as pd
+
+    from dynalane.flows.table import write_spreadsheet
+
+    write_spreadsheet(pd.DataFrame(rows), path)
 
 
 def trained_on(name: str, scenario: Scenario) -> bool:

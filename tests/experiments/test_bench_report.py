@@ -108,7 +108,13 @@ def test_a_learning_curve_is_read_as_it_was_saved(data, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "not a CSV"), ("step,reward\n1,2", "needs the column"), ("steps,queue\n1,x", "'x' under queue")],
+    [
+        ("", "not a CSV"),
+        ("step,reward\n1,2", "needs the column"),
+        ("steps,queue\n1,x", "'x' under queue"),
+        ("steps,queue\n1,2,5", "not a CSV"),
+        ("steps;queue\n1.000;2", "thousands"),
+    ],
 )
 def test_a_curve_that_cannot_be_read_says_why(text, cause, tmp_path):
     (tmp_path / "log.csv").write_text(text)

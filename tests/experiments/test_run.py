@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -49,3 +50,19 @@ def test_sumo_args_keep_backslashes_and_a_jam_is_told(monkeypatch):
     said = invoke(*SHORT, "--sumo-args", r'--log C:\new\#1.txt -a "\\host\my files\a.xml"').stdout
     assert calls[0]["sumo_args"] == ["--log", r"C:\new\#1.txt", "-a", r"\\host\my files\a.xml"]
     assert "Jammed from 87 s at junction J" in said
+
+
+def test_movements_are_written_but_never_over_an_input(tmp_path):
+    counts = tmp_path / "counts.csv"
+    counts.write_text("time,NBT\n2024-05-01 07:00,30\n2024-05-01 07:05,30\n")
+    run = ["run", "day", "--counts", str(counts), "--controller", "webster", "--no-tune", "--json", "--force"]
+    assert (
+        "also an input, so it is never replaced. Choose another --movements"
+        in invoke(*run, "--movements", str(counts)).stderr
+    )
+    result = json.loads(invoke(*run, "--movements", str(tmp_path / "m.csv")).stdout)
+    table = pd.read_csv(tmp_path / "m.csv")
+    assert table["movement"].tolist() == [row["movement"] for row in result["movements"]]
+    assert (
+        table.query("queued > 0")["movement"].nunique() == 2
+    )  # the signal's total, and the one with traffic

@@ -163,6 +163,7 @@ def _write(record: Record, folder: Path, this_run: Collection[tuple[str, str, st
     earlier_files = record.own_files(folder)
     with staged(folder) as stage:
         write_spreadsheet(episodes, stage / "results.csv")
+        write_spreadsheet(tables.movement_table(record), stage / "movements.csv")
         write_spreadsheet(benchmark.summary, stage / "summary.csv")
         (stage / "summary.md").write_text(str(benchmark), encoding="utf-8")
         (stage / "summary.tex").write_text(typesetting.latex(benchmark.summary), encoding="utf-8")

@@ -19,6 +19,7 @@ FORMAT = 1
 INDEX = "benchmark.json"
 JOBS = "jobs"
 """The subfolder that holds one JSON file for each finished job."""
+_FIRST_OUTPUTS = ("results.csv", "summary.csv", "summary.md", ".png")
 log = logging.getLogger(__name__)
 
 
@@ -122,7 +123,7 @@ def outdated_test() -> Callable[[Played], bool]:
 
 def outputs_in(folder: Path) -> list[Path]:
     """The files in ``folder`` whose names a benchmark writes, but for its index."""
-    patterns = ["results.csv", "summary.csv", "summary.md", "summary.tex"]
+    patterns = ["results.csv", "movements.csv", "summary.csv", "summary.md", "summary.tex"]
     patterns += [f"plots/{name}.{kind}" for name in ("queue-[0-9]*-*", "learning") for kind in ("png", "pdf")]
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
@@ -158,7 +159,7 @@ def _rebuilt(folder: Path) -> Record:
             )
     except (ValueError, KeyError, TypeError, csv.Error):  # someone else's results.csv
         played = []
-    outputs = [path for path in outputs_in(folder) if played and path.suffix in (".csv", ".md", ".png")]
+    outputs = [path for path in outputs_in(folder) if played and path.name.endswith(_FIRST_OUTPUTS)]
     written = {path.relative_to(folder).as_posix(): file_digest(path) for path in outputs}
     return Record(format=FORMAT, played=played, written=written)
 

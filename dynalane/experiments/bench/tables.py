@@ -38,6 +38,22 @@ def episode_table(record: Record) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def movement_table(record: Record) -> pd.DataFrame:
+    """One row for each signal and movement of each episode."""
+    titles = record.titles()
+    return pd.DataFrame(
+        {
+            "scenario": titles[one.table],
+            "controller": one.label,
+            "model": one.name,
+            "seed": one.result["seed"],
+        }
+        | row
+        for one in record.played
+        for row in one.result.get("movements", ())
+    )
+
+
 def summary_table(episodes: pd.DataFrame, overall: Collection[str] | None = None) -> pd.DataFrame:
     """Means over models and seeds, and the change from each scenario's reference on the same seeds.
 

@@ -47,45 +47,31 @@ def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     callback=_words,
     help='More options for SUMO, as "--tripinfo-output trips.xml".',
 )
+@click.option(
+    "--movements",
+    type=shared_options.NEW_FILE,
+    help="Write each signal's and movement's queue and delay as CSV.",
+)
+@shared_options.force
 @shared_options.as_json
 def command(
-    scenario: str,
-    controller: str,
-    settings: dict[str, Any],
-    seed: int,
-    engine: str,
-    tune: bool | None,
-    gui: bool,
-    sumo_args: list[str],
-    as_json: bool,
+    scenario: str, controller: str, settings: dict[str, Any], as_json: bool, **arguments: Any
 ) -> None:
     """Play one episode of SCENARIO, a built-in name, a .toml or a .sumocfg, and print its measures."""
     from dynalane.experiments.episodes import MEASURES, run_episode
 
     with scenario_options.stdout_to_stderr():
-        result = run_episode(
-            scenario,
-            controller,
-            seed,
-            engine,
-            tune=tune,
-            gui=gui,
-            sumo_args=sumo_args,
-            progress=True,
-            **settings,
-        )
+        result = run_episode(scenario, controller, progress=True, **arguments, **settings)
     if result["trained_on_this_day"]:
         log.warning("%s was trained on this day, so the result flatters it.", controller)
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:
-        described = result["scenario"]
-        click.echo(
-            f"{described['name']}{' (synthetic)' * described['synthetic']}, seed {seed}, {engine} engine"
-        )
+        name = result["scenario"]["name"] + " (synthetic)" * result["scenario"]["synthetic"]
+        click.echo(f"{name}, seed {result['seed']}, {result['engine']} engine")
         click.echo(result["controller"])
-        for name in MEASURES:
-            click.echo(f"  {name:<14}{_shown(result[name]):>10}")
+        for measure in MEASURES:
+            click.echo(f"  {measure:<14}{_shown(result[measure]):>10}")
     if jam := result.get("jam"):
         click.echo(
             f"Jammed from {jam['since_s']} s at {jam['where']}: {jam['vehicles']} vehicles were stuck for good. "
