@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dynalane.envs.scenarios.load import load_scenario
     from dynalane.experiments.bench.benchmark import bench
     from dynalane.experiments.episodes import run_episode
+    from dynalane.experiments.routes.output import write_routes
     from dynalane.experiments.study.conduct import study
     from dynalane.flows.importers import read_counts
     from dynalane.stdiff_bridge.bridge import refine
@@ -33,6 +34,7 @@ __all__ = [
     "run_episode",
     "study",
     "train",
+    "write_routes",
 ]
 
 _PLACES = {
@@ -46,6 +48,7 @@ _PLACES = {
     "run_episode": "experiments.episodes:run_episode",
     "study": "experiments.study.conduct:study",
     "train": "agents.training:train",
+    "write_routes": "experiments.routes.output:write_routes",
 }
 
 # The environments check their own use. Gymnasium's checking wrappers would cost a measurable part of a step, and
