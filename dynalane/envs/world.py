@@ -24,7 +24,6 @@ from dynalane.sumo_networks.topology import CROSSING, Signal
 
 SEEDS = 2**31
 """Seeds are taken modulo this, the range of SUMO's."""
-MAX_MEMBERS = {"sumo": 64, "fast": 65536}
 
 _INT64 = np.dtype(np.int64)
 _in_range = pinned(in_range)

@@ -13,7 +13,8 @@ from dynalane.envs.engines.sumo.overlay import VIEW_SETTINGS
 from dynalane.envs.engines.sumo.trips import KEPT_AFTER_ARRIVAL_S
 from dynalane.envs.episode import Episode
 from dynalane.errors import InputError
-from dynalane.sumo_networks.config import SYNONYMS, seconds
+from dynalane.sumo_networks.config import SYNONYMS
+from dynalane.sumo_networks.xml_files import seconds
 
 _DEFAULTS = {
     "--time-to-teleport": "-1",

@@ -31,7 +31,7 @@ class Trips:
 
     Args:
         max_depart_delay_s: A vehicle that has waited longer to enter is discarded. That is done here, by SUMO's
-            rule, because SUMO would do it without a trace.
+            rule but once a second, because SUMO would do it without a trace.
     """
 
     def __init__(self, sumo: Any, max_depart_delay_s: float | None) -> None:
@@ -71,9 +71,9 @@ class Trips:
         return names
 
     def too_late(self, pending: Sequence[str]) -> list[str]:
-        """Those of ``pending`` whose last try to enter came after the greatest delay allowed."""
+        """Those of ``pending`` whose next try to enter would come after the greatest delay allowed."""
         assert self.max_depart_delay_s is not None
-        limit_s = self.max_depart_delay_s + self._step_length_s + _ROUNDING_S
+        limit_s = self.max_depart_delay_s + _ROUNDING_S
         return [name for name in pending if self._depart_delay(name) > limit_s]
 
     def discard(self, name: str, now_s: float) -> None:
