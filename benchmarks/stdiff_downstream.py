@@ -7,12 +7,15 @@ it as its survey, so that no one week decides the result. Weekdays from all over
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from dynalane import load_scenario, read_counts, refine, run_episode
+from dynalane import load_scenario, make_controller, read_counts, refine
+from dynalane.agents.rollout import play
+from dynalane.envs.scenarios.base import Scenario
+from dynalane.envs.world import World
 from dynalane.experiments.statistics import Estimate
 from dynalane.experiments.stdiff import baselines
 from dynalane.experiments.stdiff.benchmark import junction_maps
@@ -67,6 +70,21 @@ def days_to_simulate(truth: Maps, count: int) -> list[np.datetime64]:
     return [part[0] for part in np.array_split(usable, count) if len(part)]
 
 
+def simulated_queues(
+    scenarios: Sequence[Scenario], seeds: Sequence[int], controller: str, engine: str
+) -> list[float]:
+    """Each scenario's queue. The fast engine takes them all at once."""
+    size = len(scenarios) if engine == "fast" else 1
+    queues = []
+    for first in range(0, len(scenarios), size):
+        batch = slice(first, first + size)
+        with World(scenarios[batch], engine) as world:
+            queues += [
+                measures["queue"] for measures in play(world, make_controller(controller), seeds[batch])
+            ]
+    return queues
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts")
@@ -79,20 +97,24 @@ def main() -> None:
     args = parser.parse_args()
 
     fine = junction_maps(read_counts(args.counts), None)
-    rows = []
+    runs = []
     for part in np.array_split(np.arange(len(fine.days) * 8 // 10, len(fine.days)), args.parts):
         truth = fine[part]
         for method, seed, table in demands(fine[part[0] - SURVEY_DAYS : part[0]], truth, args.seeds):
             for day in days_to_simulate(truth, args.days):
                 counts = table[table["time"].dt.normalize() == day]
-                for lanes, start, end in args.case or CASES:
-                    scenario = load_scenario("day", counts=counts, lanes=lanes, start=start, end=end)
-                    result = run_episode(scenario, args.controller, seed, args.engine)
-                    rows.append((f"{lanes}, {start} to {end}", day, method, result["queue"]))
+                runs.append((day, method, 1000 * seed + int(day.astype(int)), counts))
+    days, methods, seeds, tables = zip(*runs, strict=True)
 
-    runs = pd.DataFrame(rows, columns=["case", "day", "method", "queue"])
-    for case, own in runs.groupby("case", sort=False):
-        queues = own.pivot_table("queue", "day", "method")
+    for lanes, start, end in args.case or CASES:
+        scenarios = [
+            load_scenario("day", counts=table, lanes=lanes, start=start, end=end) for table in tables
+        ]
+        queue = simulated_queues(scenarios, seeds, args.controller, args.engine)
+        queues = pd.DataFrame({"day": days, "method": methods, "queue": queue}).pivot_table(
+            "queue", "day", "method"
+        )
+        case = f"{lanes}, {start} to {end}"
         print(f"{case}: {len(queues)} days, with a true queue of {queues[TRUE].mean():.1f}")
         for method, queue in queues.drop(columns=TRUE).items():
             error = 100 * (queue / queues[TRUE] - 1)

@@ -71,10 +71,10 @@ def test_taxibj_meteorology_reaches_the_right_frames(tmp_path):
 @pytest.mark.parametrize(
     ("no", "yes", "encoding"),
     [
-        ("Workday", "Holiday", "utf-8"),
+        ("Workday", "Holiday", "utf-16"),
         ("nein", "ja", "utf-8"),
-        ("non", "sí", "utf-8"),
-        ("否", "是", "utf-8"),
+        ("non", "sí", "cp1252"),
+        ("否", "是", "gbk"),
         ("None", "New Year's Day", "utf-8"),
         ("0.0", "1.0", "utf-8"),
     ],

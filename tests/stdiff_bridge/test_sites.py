@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from dynalane.errors import InputError
+from dynalane.flows.importers import read_counts
+from dynalane.flows.table import write_table
 from dynalane.stdiff_bridge.bridge import refine
 
 STATED = {"all": (20, 70, 10)}
@@ -108,3 +110,13 @@ def test_another_sites_survey_or_model_is_refused(fine, coarsen, days, tmp_path)
         refine(totals.assign(site="16"), model=tmp_path)
     renamed = refine(totals, survey=survey.assign(site="Main St"), survey_site="Main St")
     pd.testing.assert_frame_equal(renamed.table, learned.table)
+
+
+def test_a_survey_that_names_no_site_fits_one_site(corridor, coarsen, days, tmp_path):
+    write_table(days(corridor, 0, 1).query("site == 'A'"), tmp_path / "survey.csv")
+    pd.read_csv(tmp_path / "survey.csv").drop(columns="site").to_csv(tmp_path / "survey.csv", index=False)
+    survey = read_counts(tmp_path / "survey.csv")
+    totals = coarsen(days(corridor, 1, 2))
+    assert "survey of 24 hours" in refine(totals, survey=survey, site="B").shares_note
+    with pytest.raises(InputError, match="names no site"):
+        refine(totals, survey=survey)

@@ -11,7 +11,7 @@ from dynalane.experiments.cli import shared_options, stdiff_options
 from dynalane.experiments.cli.count_options import reading_options
 from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FILE, NEW_FOLDER
 from dynalane.files import guard_outputs
-from dynalane.flows.importers import ReadOptions, read_counts
+from dynalane.flows.importers import ReadOptions, read_counts, read_together
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,9 @@ def command(
 
     model_files = settings["model"].iterdir() if settings["model"] else []
     guard_outputs(out, inputs=[coarse, survey, weather, holidays, *model_files], force=settings["force"])
-    counts = read_counts(coarse, reading)
-    surveyed = read_counts(survey, reading) if survey else None
+    counts, surveyed = (
+        read_together([coarse, survey], reading) if survey else (read_counts(coarse, reading), None)
+    )
     calendar = read_calendar(weather, holidays, reading.date_order)
 
     from dynalane.stdiff_bridge.bridge import refine  # torch loads only once the files have been read
