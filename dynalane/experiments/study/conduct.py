@@ -1,126 +1,162 @@
 """A study from start to finish."""
 
-import logging
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+import pandas as pd
 
-from dynalane.envs.scenarios.file import read_scenario
+from dynalane import checkpoints
+from dynalane.envs.scenarios.file import ScenarioFile, read_scenario_file
 from dynalane.envs.scenarios.overrides import Options
+from dynalane.errors import InputError
 from dynalane.experiments.resuming import JobStore
 from dynalane.experiments.study import pictures
-from dynalane.experiments.study.confirm import choose_windows, run_table, start_runs
-from dynalane.experiments.study.options import Setup
-from dynalane.experiments.study.report import OUTPUTS, write_report
-from dynalane.experiments.study.search import FIELD_LOSS, GROWTHS, search, tuned, with_growth, with_loss
-from dynalane.experiments.study.site import Site, counted_site, synthetic_site
-from dynalane.experiments.study.verdict import Findings
-from dynalane.experiments.workers import workers
+from dynalane.experiments.study.confirm import confirm
+from dynalane.experiments.study.designs import Lanes
+from dynalane.experiments.study.report import outputs, write_report
+from dynalane.experiments.study.search import search, what_if
+from dynalane.experiments.study.simulating import Conditions, Pool
+from dynalane.experiments.study.site import Site
+from dynalane.experiments.study.summary import Findings, Prices
+from dynalane.experiments.study.verdict import decide
+from dynalane.experiments.workers import cores, workers
 from dynalane.files import claim, guard_outputs, staged
-from dynalane.flows.importers import read_counts
+from dynalane.flows.importers import ReadOptions, read_counts
 from dynalane.flows.synthetic import PATTERNS
 
 UNFINISHED = ".unfinished"
 """The subfolder that holds the SUMO runs of a study until its report is written."""
-log = logging.getLogger(__name__)
+MOST_SEEDS = 100
+
+PathLike = str | os.PathLike[str]
 
 
 def study(
-    counts: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    counts: PathLike | pd.DataFrame,
+    out: PathLike,
     *,
-    scenario: Path | None = None,
-    survey: Path | None = None,
-    model: Path | None = None,
+    today: Lanes | None = None,
+    scenario: PathLike | None = None,
+    survey: PathLike | pd.DataFrame | None = None,
+    survey_site: str | None = None,
+    model: PathLike | None = None,
     shares: Mapping[str, Sequence[float]] | None = None,
+    cost: float | None = None,
+    value_of_time: float | None = None,
     seeds: int = 4,
     seed: int = 0,
     jobs: int | None = None,
     force: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Find out whether a dynamic lane pays at a counted junction, and write the report to ``out``."""
-    source = os.fspath(counts)
-    folder = Path(out)
-    given = Options.of(settings)
-    path = None if source in PATTERNS else Path(source)
-    if path and path.suffix.lower() == ".toml":
-        scenario = path
-        path = read_scenario(scenario)[1].counts
-    outputs = [folder / name for name in OUTPUTS if name != "sumo"]
-    guard_outputs(*outputs, inputs=[path, scenario, survey], force=force)
-    if path:
-        surveyed = read_counts(survey, given.reading) if survey else None
-        refining = {"survey": surveyed, "model": model, "shares": shares, "seed": seed}
-        site = counted_site(path.name, read_counts(path, given.reading), scenario, given, refining)
-    else:
-        site = synthetic_site(source, scenario, given)
-    with claim(folder):
-        return conduct(site, folder, range(seed, seed + seeds), jobs)
+    """Find out whether a junction should keep its lanes, be repainted or get a dynamic lane.
 
+    Args:
+        counts: A count file or count table, a built-in scenario, or a scenario file that has its own demand.
+        out: The folder for ``report.html`` and its tables.
+        today: The lanes as they are, in the form of ``lanes``. By default a lane marked ``D`` goes straight.
+        scenario: A scenario file that describes the junction.
+        survey: Turning counts, if ``counts`` has only approach totals. It, ``survey_site``, ``model`` and
+            ``shares`` are as for ``refine``.
+        cost: Of the recommended works. With ``value_of_time``, the worth of a vehicle-hour, it gives a payback.
+        seeds: How often each option runs on SUMO, from ``seed`` up.
+        jobs: Processes to run at once; by default, one for each core.
+        force: Whether to replace the files of an earlier study.
+        **settings: ``lanes``, ``site``, ``day``, ``days``, ``start``, ``end``, ``scale``, ``saturation_loss``,
+            ``timing``, ``drivers`` and ``reading``, as for a scenario.
 
-def conduct(site: Site, folder: Path, seeds: range, jobs: int | None = None) -> dict[str, Any]:
-    """Search on the fast engine, confirm on SUMO with ``seeds``, and write the report. Returns its summary."""
-    log.info("Tuning the signals on the fast engine")
-    setup = tuned(Setup(site.junction, site.options), site.periods)
-    log.info("Searching fixed lanes and timetables")
-    found = search(setup, site.periods)
-    windows, vehicles = (
-        choose_windows(site.periods, found),
-        max(sum(period.total for period in site.periods), 1),
+    Returns:
+        What ``study.json`` holds. Its ``answer`` is ``keep``, ``repaint``, ``dynamic`` or ``cannot tell``.
+    """
+    prices = Prices(cost, value_of_time)
+    if not 2 <= seeds <= MOST_SEEDS:
+        raise InputError(f"`seeds` must be between 2 and {MOST_SEEDS}, not {seeds}.")
+    name, scenario, file = _source(counts, scenario)
+    options = Options.of(settings).over(file.options)
+    options.refuse("duration_s", "window_s", because="a study takes the hours from `start` to `end`")
+    options.refuse(
+        "routes", "at_signal", "match", because="a study is of one junction, described by its lanes"
     )
-    with workers(jobs) as executor:
-        growing = executor.submit(with_growth, found, site.periods, GROWTHS)
-        slowed = executor.submit(with_loss, found, site.periods)
-        filmed = executor.submit(pictures.peak_animation, found, site.periods)
-        store = JobStore(folder / UNFINISHED, executor)
-        runs = start_runs(store, site, found, windows, seeds)
-        waiting: set[Future[Any]] = {growing, slowed, filmed, *(run.result for run in runs)}
-        for job in tqdm(as_completed(waiting), "Confirming on SUMO", len(waiting), unit="run", mininterval=1):
-            job.result()
-            store.keep(job)
-    what_if = [
-        ("As counted", found.fixed_delay_s / vehicles, found.timetable_delay_s / vehicles),
-        *(
-            (f"{growth - 1:.0%} more traffic", *delays)
-            for growth, delays in zip(GROWTHS, growing.result(), strict=True)
-        ),
-        (f"{FIELD_LOSS:.0%} saturation loss", *slowed.result()),
-    ]
-    with staged(folder) as stage:
-        summary = write_report(
-            Findings(site, found, windows, run_table(runs), what_if), stage, filmed.result()
+    folder = Path(out)
+    read = [source for source in (options.counts, scenario, survey) if isinstance(source, str | os.PathLike)]
+    read += [Path(model, checkpoints.INDEX)] if model else []
+    guard_outputs(*outputs(folder), inputs=map(Path, read), force=force)
+    refining: dict[str, Any] = {
+        "survey": survey,
+        "model": Path(model) if model else None,
+        "shares": shares or None,
+    }
+    refining["survey_site"] = survey_site
+    if options.counts is not None:
+        refining |= {"survey": None if survey is None else _table(survey, options), "seed": seed}
+        site = Site.counted(name, _table(options.counts, options), options, today, refining)
+    elif not file.pattern:
+        raise InputError(
+            f"{name} has no demand of its own. Give a count file to study, and it as `scenario`."
         )
-    shutil.rmtree(store.folder)
+    elif given := [key for key, value in refining.items() if value is not None]:
+        raise InputError(f"`{given[0]}` does not apply: {name} has synthetic demand, and no counts.")
+    else:
+        site = Site.synthetic(name, file.pattern, options, today, seed)
+    read_files = (options.counts, survey)
+    if options.reading != ReadOptions() and not any(isinstance(one, str | os.PathLike) for one in read_files):
+        options.refuse("reading", because="there is no count file to read")
+    with claim(folder):
+        return conduct(site, folder, range(seed, seed + seeds), jobs, prices)
+
+
+def conduct(site: Site, folder: Path, seeds: range, jobs: int | None, prices: Prices) -> dict[str, Any]:
+    """Search on the fast engine, confirm on SUMO with ``seeds``, and write the report. Returns its summary."""
+    for period in site.periods:  # a mistake in the junction or its plan shows before any work
+        Conditions(site.choices, site.options).scenario(
+            site.choices.today, period, lanes=site.choices.junction
+        )
+    with workers(jobs) as executor:
+        pool = Pool(executor, jobs or cores())
+        found = search(site, pool)
+        designs = (site.choices.today, found.fixed, found.dynamic.design)
+        cases = executor.submit(what_if, site, found.conditions, designs)
+        confirmation = confirm(site, found, seeds, pool, JobStore(folder / UNFINISHED, executor))
+        verdict = decide(site, found, confirmation)
+        animation = executor.submit(pictures.peak_animation, found.conditions, verdict.design, site.periods)
+        findings = Findings(site, found, confirmation, verdict, cases.result(), prices)
+        with staged(folder) as stage:
+            summary = write_report(findings, stage, animation.result())
+            stale = set(outputs(folder)) - {folder / path.relative_to(stage) for path in stage.rglob("*")}
+    for path in stale:
+        path.unlink(missing_ok=True)
+    shutil.rmtree(folder / UNFINISHED)
     return summary
 
 
-def summary_text(summary: dict[str, Any], folder: Path) -> str:
-    """The verdicts and the comparison, for the terminal."""
-    lines = [
-        f"{v['approach']}: {'Worth it' if v['worth_it'] else 'Not worth it'}. {v['verdict']}"
-        for v in summary["verdicts"]
-    ]
-    lines += ["", f"On SUMO, {' and '.join(summary['hours'])}:", f"  {'':<42}{'queue':>7}{'delay_s':>9}"]
-    by = (" (actuated signals)", " (actuated signals)", " (mtgad-plus, actuated)", " (mtgad-plus)")
-    lines += [
-        f"  {row['option'] + note:<42}{row['queue']:>7.2f}{row['delay_s']:>9.1f}"
-        for row, note in zip(summary["options"], by, strict=True)
-    ]
-    notices = {
-        "lanes_assumed": "The lanes are assumed; give the real ones with --lanes.",
-        "overloaded": "These lanes cannot carry this traffic, so the savings are overstated.",
-    }
-    return "\n".join(
-        [
-            *lines,
-            "",
-            *(text for key, text in notices.items() if summary[key]),
-            f"Report: {folder / 'report.html'}",
-        ]
-    )
+def _source(
+    counts: PathLike | pd.DataFrame, scenario: PathLike | None
+) -> tuple[str, PathLike | None, ScenarioFile]:
+    """The study's name, its scenario file, and what that states with ``counts`` in place of its own demand."""
+    name = "counts" if isinstance(counts, pd.DataFrame) else os.fspath(counts)
+    is_scenario = name.lower().endswith(".toml")
+    if is_scenario and scenario:
+        raise InputError(f"{name} is a scenario file already, so `scenario` does not apply.")
+    scenario = name if is_scenario else scenario
+    file = read_scenario_file(Path(scenario)) if scenario else ScenarioFile(None, Options(), None)
+    if file.network or name.lower().endswith((".sumocfg", ".net.xml")):
+        raise InputError(
+            f"{scenario or name}: a study is of one junction, described by its lanes, not of a network."
+        )
+    if is_scenario:
+        return Path(name).name, scenario, file
+    if not isinstance(counts, pd.DataFrame) and name.lower() in PATTERNS:
+        return (
+            name,
+            scenario,
+            file._replace(pattern=PATTERNS[name.lower()], options=replace(file.options, counts=None)),
+        )
+    return Path(name).name, scenario, file._replace(options=replace(file.options, counts=counts))
+
+
+def _table(counts: PathLike | pd.DataFrame, options: Options) -> pd.DataFrame:
+    return counts if isinstance(counts, pd.DataFrame) else read_counts(counts, options.reading)

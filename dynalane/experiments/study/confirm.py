@@ -1,125 +1,226 @@
-"""Confirming a search on SUMO: on other seeds, and on other days where there are any."""
+"""Confirming a search: the peaks and the switches on SUMO, with other seeds, and other days if there are any."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, as_completed
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from tqdm import tqdm
 
-from dynalane.agents.heuristics.lanes import SLOT_S
+from dynalane.agents.controller import Controller
+from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.registry import fingerprint, make_controller
-from dynalane.experiments.episodes import run_episode
+from dynalane.agents.rollout import play
+from dynalane.envs.scenarios.junction import JunctionScenario
+from dynalane.envs.spec import Spec
+from dynalane.envs.world import World
 from dynalane.experiments.resuming import JobStore, key_of
-from dynalane.experiments.study.options import AGENT, Setup, Table, switches, without
+from dynalane.experiments.study import hours
+from dynalane.experiments.study.designs import DAY_SLOTS, Design, Marking, dynamic_markings, painted
+from dynalane.experiments.study.hours import Stretch
+from dynalane.experiments.study.movements import Records, movement_table, recording_options, saturation_flow
 from dynalane.experiments.study.search import Found
+from dynalane.experiments.study.simulating import DRAIN_S, Conditions, Pool, Trial, total_delays_s
 from dynalane.experiments.study.site import Site
 from dynalane.experiments.trace import Trace
 from dynalane.flows.demand import Demand
+from dynalane.sumo_networks.tools import Scratch
 
-FIXED, TIMETABLE, ADAPTIVE, AGENT_ALONE = (
-    "Best fixed lanes",
-    "Lane timetable",
-    "Adaptive lanes",
-    "Adaptive lanes and signals",
-)
-_WINDOW_VEHICLES = 6500
-
-
-class Window(NamedTuple):
-    """A stretch of one of the site's periods, in seconds from that period's start."""
-
-    period: int
-    start_s: int
-    end_s: int
-
-    def of(self, periods: Sequence[Demand]) -> Demand:
-        """Its demand on one day."""
-        return periods[self.period].window(self.start_s, min(self.end_s, periods[self.period].duration_s))
+AGENT = "mtgad-plus"
+TODAY = "Today's lanes"
+TODAY_PLAN = "Today's lanes and signal plan"
+FIXED = "Best fixed lanes"
+REPAINT = "Repainted lanes"
+TIMETABLE = "Lane timetable"
+ADAPTIVE = "Adaptive lanes"
+AGENT_ALONE = "Adaptive lanes and signals"
+_PEAKS_ONLY = (TODAY_PLAN, ADAPTIVE, AGENT_ALONE)
+"""These options have another control than the rest, so no verdict rests on them."""
 
 
-class Run(NamedTuple):
-    """One SUMO episode of a study."""
+@dataclass(frozen=True, eq=False)
+class Confirmation:
+    """Every option over the whole period.
 
+    Attributes:
+        stretches: The hours that ran on SUMO.
+        runs: One row for each option, stretch and seed on SUMO.
+        elsewhere_s: Each design's total delay in the other hours, by seed, from the fast engine.
+    """
+
+    designs: dict[str, Design]
+    peaks: list[Stretch]
+    stretches: list[Stretch]
+    runs: pd.DataFrame
+    elsewhere_s: dict[Design, NDArray[np.float64]]
+
+    def delays_s(self, option: str) -> NDArray[np.float64]:
+        """An option's total delay over the whole period, by seed; not a number where a run jammed."""
+        return (
+            np.asarray(self.by_seed(option, self.stretches)["total_s"])
+            + self.elsewhere_s[self.designs[option]]
+        )
+
+    def by_seed(self, option: str, stretches: Sequence[Stretch]) -> pd.DataFrame:
+        """An option's measures over some of the stretches. ``total_s`` is not a number where a run jammed."""
+        own = self.runs[(self.runs["option"] == option) & self.runs["stretch"].isin(stretches)]
+        how = {"demand": "sum", "total_s": "sum", "queue": "mean", "lane_switches": "sum", "jammed": "sum"}
+        seeds = own.assign(total_s=own["delay_s"] * own["demand"]).groupby("seed").agg(how)
+        seeds["delay_s"] = seeds["total_s"] / seeds["demand"].clip(lower=1)
+        return seeds.assign(total_s=seeds["total_s"].mask(seeds["jammed"] > 0))
+
+    def peak_stretches(self) -> list[Stretch]:
+        """The stretches that hold a peak."""
+        return [stretch for stretch in self.stretches if any(map(stretch.overlaps, self.peaks))]
+
+    def saturation_flow(self) -> int | None:
+        """The simulated saturation flow of a lane of today's junction, over all movements and peaks."""
+        own = self.runs.loc[self.runs["option"].isin([TODAY, TODAY_PLAN]), "movements"]
+        return saturation_flow([row for tables in own for rows in tables.values() for row in rows])
+
+    def movements(self, option: str, peak: Stretch) -> list[dict[str, Any]]:
+        """The engineer's table for one option in one peak."""
+        own = self.runs.loc[self.runs["option"] == option, "movements"]
+        return movement_table([tables[peak.words()] for tables in own if peak.words() in tables])
+
+
+class _Run(NamedTuple):
     option: str
-    window: int
+    stretch: Stretch
     seed: int
     day: str
     result: "Future[dict[str, Any]]"
 
 
-def left_out(side: str) -> str:
-    """The name of the option that shows what one approach's lane adds."""
-    return f"{TIMETABLE} without {side}"
-
-
-def choose_windows(periods: Sequence[Demand], found: Found) -> list[Window]:
-    """The hours to confirm: all of a short count, or else the two busy stretches in which the options differ most."""
-    if sum(period.total for period in periods) <= 2 * _WINDOW_VEHICLES:
-        return [Window(p, 0, period.duration_s) for p, period in enumerate(periods)]
-    differing, scored = (found.timetable != found.fixed).sum(1), []
-    for p, period in enumerate(periods):
-        edges_s = np.append(np.arange(0, period.duration_s, SLOT_S), period.duration_s)
-        so_far = period.vehicles_by(edges_s)
-        weights = np.diff(so_far) ** 3 * (1 + 10 * differing[(period.clock_s + edges_s[:-1]) // SLOT_S])
-        for first in range(len(weights)):
-            last = max(
-                int(np.searchsorted(so_far, so_far[first] + _WINDOW_VEHICLES, side="right")) - 1, first + 1
-            )
-            scored.append((weights[first:last].sum(), Window(p, int(edges_s[first]), int(edges_s[last]))))
-    _, best = max(scored)
-    apart = [
-        (score, w)
-        for score, w in scored
-        if w.period != best.period or w.end_s <= best.start_s or w.start_s >= best.end_s
+def confirm(site: Site, found: Found, seeds: Sequence[int], pool: Pool, store: JobStore) -> Confirmation:
+    """Run every option over the whole period. ``store`` keeps each SUMO run as it finishes."""
+    designs = _options(site, found)
+    peaks = hours.peaks(site.periods)
+    stretches = hours.confirmed(site.periods, found.dynamic.design)
+    compared = list(dict.fromkeys(design for option, design in designs.items() if option not in _PEAKS_ONLY))
+    trials = [
+        Trial(
+            design, [rest.of(site.check_day(n)[1]) for rest in hours.remainder(site.periods, stretches)], seed
+        )
+        for design in compared
+        for n, seed in enumerate(seeds)
     ]
-    return sorted([best, *([max(apart)[1]] if apart else [])])
+    elsewhere = pool.executor.submit(total_delays_s, found.conditions, trials)
+    runs = list(_submitted(site, found.conditions, designs, stretches, seeds, store))
+    jobs = {run.result for run in runs}
+    for job in tqdm(as_completed(jobs), "Confirming on SUMO", len(jobs), unit="run", mininterval=1):
+        job.result()
+        store.keep(job)
+    table = pd.DataFrame(run.result.result() | run._asdict() for run in runs).drop(columns="result")
+    elsewhere_s = dict(zip(compared, np.reshape(elsewhere.result(), (-1, len(seeds))), strict=True))
+    return Confirmation(designs, peaks, stretches, table, elsewhere_s)
 
 
-def start_runs(
-    store: JobStore, site: Site, found: Found, windows: Sequence[Window], seeds: Sequence[int]
-) -> list[Run]:
-    """Submit every option on every window and seed. Options that are the same in a window share its runs."""
-    lanes = np.flatnonzero(switches(found.timetable)).tolist()
-    tables = {FIXED: found.fixed, TIMETABLE: found.timetable}
-    tables |= {
-        left_out(found.setup.sides[lane]): without(found.timetable, found.fixed, lane) for lane in lanes
-    }
-    days: list[tuple[Any, list[Demand]]] = [*site.checks.items()] or [(site.day, site.periods)]
-    setup, runs, jobs = found.setup, [], {}
-    shared = key_of(
-        msgspec.to_builtins(setup.junction), setup.options.described(), setup.signals, fingerprint(AGENT)
-    )
-    for n, seed in enumerate(seeds):
-        day, periods = days[n % len(days)]
-        for w, window in enumerate(windows):
-            demand = window.of(periods)
-            traffic = key_of(shared, demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist())
-            slots = slice(demand.clock_s // SLOT_S, -(-(demand.clock_s + demand.duration_s) // SLOT_S))
-            for option, table in (*tables.items(), (ADAPTIVE, found.fixed), (AGENT_ALONE, found.fixed)):
-                key = (seed, w, table[slots].tobytes() if option in tables else option)
-                if key not in jobs:
-                    stored_as = key_of(traffic, option, table.tolist(), seed)
-                    jobs[key] = store.submit(stored_as, _episode, setup, demand, option, table, seed)
-                runs.append(Run(option, w, seed, str(day or ""), jobs[key]))
-    return runs
+def _submitted(
+    site: Site,
+    conditions: Conditions,
+    designs: dict[str, Design],
+    stretches: Sequence[Stretch],
+    seeds: Sequence[int],
+    store: JobStore,
+) -> Iterator[_Run]:
+    """Submit each option on each stretch and seed. Options that are the same design share their runs."""
+    junction = msgspec.to_builtins(site.choices.junction)
+    shared = key_of(junction, conditions.options.described(), conditions.signals, fingerprint(AGENT))
+    jobs: dict[str, Future[dict[str, Any]]] = {}
+    for (n, seed), stretch in itertools.product(enumerate(seeds), stretches):
+        day, periods = site.check_day(n)
+        demand = stretch.of(periods)
+        peaks = [peak for peak in hours.peaks(site.periods) if peak.overlaps(stretch)]
+        traffic = key_of(shared, demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist(), peaks)
+        for option, design in designs.items():
+            control = option if option in _PEAKS_ONLY else ""
+            if control and not peaks:
+                continue
+            key = key_of(traffic, design, control, seed)
+            if key not in jobs:
+                jobs[key] = store.submit(key, _episode, conditions, design, control, demand, peaks, seed)
+            yield _Run(option, stretch, seed, day, jobs[key])
 
 
-def run_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """The finished runs as a table."""
-    return pd.DataFrame(
-        {**run.result.result(), "option": run.option, "window": run.window, "day": run.day} for run in runs
-    )
+def _options(site: Site, found: Found) -> dict[str, Design]:
+    choices = site.choices
+    designs = {FIXED: found.fixed, TIMETABLE: found.dynamic.design}
+    if choices.dynamic:
+        adaptive = (
+            found.dynamic.design
+            if dynamic_markings(found.dynamic.design)
+            else _all_dynamic(site, found.fixed)
+        )
+        designs |= {ADAPTIVE: adaptive, AGENT_ALONE: adaptive}
+    designs |= {TODAY: choices.today, REPAINT: found.repaint.design}
+    if choices.junction.plan:
+        designs[TODAY_PLAN] = choices.today
+    return designs
 
 
-def _episode(setup: Setup, demand: Demand, option: str, table: Table, seed: int) -> dict[str, Any]:
-    controller: Any = setup.following([table], [demand.clock_s])
-    if option == ADAPTIVE:
-        controller = setup.adaptive(table, demand.clock_s)
-    elif option == AGENT_ALONE:
-        controller = make_controller(AGENT)
-        controller.initial_modes = table[:1]
+def _all_dynamic(site: Site, fixed: Design) -> Design:
+    """Every candidate lane dynamic, and starting as the best fixed lanes have it."""
+    design = []
+    for marking in fixed:
+        if lanes := site.choices.dynamic.get(marking.side):
+            marking = Marking(marking.side, lanes, (int(marking.lanes == painted(lanes, 1)),) * DAY_SLOTS)
+        design.append(marking)
+    return tuple(design)
+
+
+def _episode(
+    conditions: Conditions, design: Design, control: str, demand: Demand, peaks: Sequence[Stretch], seed: int
+) -> dict[str, Any]:
+    """One run on SUMO: its measures, its queue minute by minute, and the movements in each of its peaks."""
+    scenario = conditions.scenario(design, demand)
+    controller: Controller = conditions.controller([design], [demand])
+    if control == TODAY_PLAN:
+        scenario = conditions.scenario(design, demand, lanes=conditions.choices.junction)
+        controller = make_controller("native")
+    elif control:
+        controller = _Adaptive(conditions.controller([design], [demand]), signals_too=control == AGENT_ALONE)
+    scratch = Scratch()
+    measured = [] if control in (ADAPTIVE, AGENT_ALONE) else peaks
+    recording = recording_options(scenario.networks()[0].signals[0], scratch.path) if measured else []
     trace = Trace()
-    result = run_episode(setup.scenario(demand), controller, seed, sumo_args=["--no-warnings"], watch=trace)
-    return result | {"trace": trace.plain()}
+    with World([scenario], sumo_args=recording, native=[0] * controller.native, quiet=True) as world:
+        (result,) = play(world, controller, [seed], lambda out: trace(world, out))
+    result["queue"] *= 1 + DRAIN_S / demand.duration_s  # a mean over the hours that had traffic
+    return result | {"trace": trace.plain(), "movements": _movements(scenario, seed, scratch, measured)}
+
+
+def _movements(
+    scenario: JunctionScenario, seed: int, scratch: Scratch, peaks: Sequence[Stretch]
+) -> dict[str, list[dict[str, Any]]]:
+    if not peaks:
+        return {}
+    episode = scenario.episode(seed)
+    records = Records(scenario.junctions[0], episode, scratch.path)
+    clock_s = episode.demand.clock_s
+    return {peak.words(): records.measure(peak.start_s - clock_s, peak.end_s - clock_s) for peak in peaks}
+
+
+class _Adaptive(Controller):
+    """The agent switches the lanes, which start as the timetable has them. The signals are its own or the rule's."""
+
+    def __init__(self, rules: RuleController, signals_too: bool) -> None:
+        self._rules = rules
+        self._agent = make_controller(AGENT)
+        self._signals_too = signals_too
+
+    def reset(self, spec: Spec, seed: int) -> None:
+        self._rules.reset(spec, seed)
+        self._agent.reset(spec, seed)
+        self.initial_modes = self._rules.initial_modes
+
+    def act(self, observations: NDArray[np.float32], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
+        actions = np.array(self._agent.act(observations, masks))
+        if not self._signals_too:
+            actions[:, 0] = self._rules.act(observations, masks)[:, 0]
+        return actions

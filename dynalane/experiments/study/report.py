@@ -1,119 +1,167 @@
-"""Writing a study's results: the page, the tables and a SUMO scenario."""
+"""Writing a study's results: the page, the tables and a SUMO scenario for each peak."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import pandas as pd
+import numpy as np
 
-from dynalane import __version__
 from dynalane.agents.heuristics.lanes import SLOT_S
-from dynalane.experiments.episodes import MEASURES, RESULT_FORMAT
-from dynalane.experiments.export import export_episode
-from dynalane.experiments.statistics import Estimate
-from dynalane.experiments.study import pictures
-from dynalane.experiments.study.confirm import ADAPTIVE, AGENT_ALONE, FIXED, TIMETABLE
-from dynalane.experiments.study.options import AGENT, switches
-from dynalane.experiments.study.verdict import WORTH_SHARE, Findings
-from dynalane.experiments.trace import write_csv
-from dynalane.files import write_text
-from dynalane.sumo_networks.tools import sumo_version
-
-OPTIONS = (FIXED, TIMETABLE, ADAPTIVE, AGENT_ALONE)
-OUTPUTS = (
-    "report.html",
-    "study.json",
-    "verdicts.csv",
-    "options.csv",
-    "timetable.csv",
-    "what_if.csv",
-    "runs.csv",
-    "sumo",
+from dynalane.experiments.episodes import MEASURES
+from dynalane.experiments.export import export_episode, scenario_files
+from dynalane.experiments.study import pictures, wording
+from dynalane.experiments.study.confirm import (
+    ADAPTIVE,
+    AGENT,
+    AGENT_ALONE,
+    FIXED,
+    REPAINT,
+    TIMETABLE,
+    TODAY,
+    TODAY_PLAN,
 )
-_OVERLOADED_S = 180
+from dynalane.experiments.study.designs import dynamic_markings
+from dynalane.experiments.study.movements import level_of_service
+from dynalane.experiments.study.pages import write_page
+from dynalane.experiments.study.site import FIELD_LOSS
+from dynalane.experiments.study.summary import Findings, summarise, tables
+from dynalane.experiments.study.verdict import CANNOT_TELL, DYNAMIC, KEEP, REPAINT_LANES
+from dynalane.files import write_text
+from dynalane.flows.table import write_spreadsheet
+
+HEADLINES = {
+    KEEP: "Keep today's lanes",
+    REPAINT_LANES: "Repaint",
+    DYNAMIC: "Build a dynamic lane",
+    CANNOT_TELL: "Cannot tell",
+}
+_TABLES = ("verdicts", "options", "timetable", "movements", "what_if", "runs")
+_MOST_PEAKS = 2
 
 
-def option_table(findings: Findings) -> pd.DataFrame:
-    """Each option on SUMO, and what it saves against the best fixed lanes."""
-    rows = []
-    for option in OPTIONS:
-        (saved_s, saved_h, share), means = findings.saving(option), findings.by_seed(option).mean()
-        row = {"option": option, **means[["queue", "delay_s", "lane_switches"]], "saved_share": share}
-        rows.append(row | _columns("saved_s", saved_s) | _columns("saved_vehicle_hours", saved_h))
-    return pd.DataFrame(rows)
-
-
-def _columns(name: str, estimate: Estimate) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
+def outputs(folder: Path) -> list[Path]:
+    """Every file that a study may write."""
+    peaks = [path for n in range(_MOST_PEAKS) for path in scenario_files(_flow_file(folder, n)).values()]
+    return [
+        folder / "report.html",
+        folder / "study.json",
+        *(folder / f"{name}.csv" for name in _TABLES),
+        *peaks,
+    ]
 
 
 def write_report(findings: Findings, folder: Path, animation: tuple[str, str]) -> dict[str, Any]:
     """Write everything to ``folder``, and return the summary that ``study.json`` holds."""
-    site, found = findings.site, findings.found
-    tables = {
-        "verdicts": pd.DataFrame(
-            {"site": site.name, "approach": v.side, "worth_it": v.worth_it, "verdict": v.words}
-            | _columns("saved_s", v.saved_s)
-            | _columns("saved_vehicle_hours", v.saved_h)
-            for v in findings.verdicts()
-        ),
-        "options": option_table(findings),
-        "timetable": findings.timetable(),
-        "what_if": pd.DataFrame(findings.what_if, columns=["case", "fixed_delay_s", "timetable_delay_s"]),
-    }
-    runs = findings.runs.assign(hours=[findings.hours()[window] for window in findings.runs["window"]])
-    for name, table in {
-        **tables,
-        "runs": runs[["option", "hours", "day", "seed", "engine", *MEASURES]],
-    }.items():
-        write_csv(table, folder / f"{name}.csv")
-    for n, window in enumerate(findings.windows, 1):
-        demand = window.of(site.periods)
-        modes = found.timetable[(demand.clock_s + demand.duration_s // 2) // SLOT_S]
-        export_episode(found.setup.scenario(demand), 0, folder / "sumo" / f"peak-{n}.rou.xml", modes)
-    summary = {
-        "format": RESULT_FORMAT,
-        "site": site.name,
-        "worth_it": bool(tables["verdicts"]["worth_it"].any()),
-        "lanes": {side: arm.lanes for side, arm in site.junction.arms.items()},
-        "lanes_assumed": site.lanes_assumed,
-        "overloaded": bool(tables["options"]["delay_s"][0] > _OVERLOADED_S),
-        "day": str(site.day) if site.day else None,
-        "check_days": sorted(set(findings.runs["day"]) - {"", str(site.day)}),
-        "hours": findings.hours(),
-        "seeds": sorted(set(findings.runs["seed"])),
-        "signals": found.setup.signals,
-        **{name: json.loads(table.to_json(orient="records")) for name, table in tables.items()},
-        "problems": site.problems,
-        "assumptions": site.assumptions,
-        "versions": {"dynalane": __version__, "sumo": sumo_version()},
-    }
+    own_tables = tables(findings)
+    summary = summarise(findings, own_tables)
+    runs = findings.confirmation.runs
+    runs = runs.assign(hours=[stretch.words() for stretch in runs["stretch"]], engine="sumo")
+    columns = ["option", "hours", "day", "seed", "engine", *MEASURES]
+    for name, table in (own_tables | {"runs": runs[columns]}).items():
+        write_spreadsheet(table, folder / f"{name}.csv")
+    _export_peaks(findings, folder)
     write_text(folder / "study.json", json.dumps(summary, indent=2) + "\n")
-    write_text(folder / "report.html", _page(findings, summary, animation))
+    _write_page(findings, summary, animation, folder / "report.html")
     return summary
 
 
-def _page(findings: Findings, summary: dict[str, Any], animation: tuple[str, str]) -> str:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    ).get_template("report.html")
-    switching = bool(switches(findings.found.timetable).any())
-    charted = [option for option in OPTIONS if switching or option != TIMETABLE]
-    return template.render(
+def summary_text(summary: dict[str, Any], folder: Path) -> str:
+    """The answers and the comparison, for the terminal."""
+    lines = [f"{HEADLINES[summary['answer']]}. {summary['verdict']}", ""]
+    lines += [
+        f"{one['approach']}: {HEADLINES[one['answer']]}. {one['verdict']}" for one in summary["verdicts"]
+    ]
+    lines += [f"To build: {line}" for line in summary["works"]]
+    lines += [f"To settle it: {line}" for line in summary["would_settle"]]
+    lines += ["", f"{'Around the peaks, on SUMO':<46}{'queue':>7}{'delay_s':>9}{'jams':>6}"]
+    controls = {ADAPTIVE: f"{AGENT}, actuated", AGENT_ALONE: AGENT, TODAY_PLAN: "fixed time"}
+    for row in _shown_options(summary):
+        label = f"{row['option']} ({controls.get(row['option'], 'actuated signals')})"
+        lines.append(f"  {label:<44}{row['queue']:>7.2f}{row['delay_s']:>9.1f}{row['jams']:>6}")
+    lines.append("")
+    if summary["lanes_assumed"]:
+        lines.append("The lanes are assumed; give the real ones with `today`.")
+    elif summary["today_assumed"]:
+        lines.append("Each D is taken to go straight today; if it does not, give `today`.")
+    if summary["overloaded"]:
+        lines.append(
+            "Today's lanes, as described, cannot carry this traffic, so any saving may be overstated."
+        )
+    return "\n".join([*lines, f"Report: {folder / 'report.html'}"])
+
+
+def _flow_file(folder: Path, peak: int) -> Path:
+    return folder / "sumo" / f"peak-{peak + 1}.rou.xml"
+
+
+def _export_peaks(findings: Findings, folder: Path) -> None:
+    design = findings.verdict.design
+    for n, peak in enumerate(findings.confirmation.peaks):
+        slot = (peak.start_s + peak.end_s) // 2 // SLOT_S
+        modes = np.array([marking.modes[slot] for marking in dynamic_markings(design)], np.int64)
+        demand = peak.of(findings.site.periods)
+        scenario = findings.found.conditions.scenario(design, demand, duration_s=demand.duration_s)
+        export_episode(scenario, 0, _flow_file(folder, n), modes)
+
+
+def _shown_options(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """The options from today's onwards, without those that repeat an earlier one."""
+    rows = {row["option"]: row for row in summary["options"]}
+    order = (TODAY_PLAN, TODAY, FIXED, REPAINT, TIMETABLE, ADAPTIVE, AGENT_ALONE)
+    shown: list[dict[str, Any]] = []
+    for row in (rows[option] for option in order if option in rows):
+        repeats = any((row["queue"], row["delay_s"]) == (other["queue"], other["delay_s"]) for other in shown)
+        if not repeats or row["option"] not in (FIXED, REPAINT, TIMETABLE):
+            shown.append(row)
+    return shown
+
+
+def _peak_table(summary: dict[str, Any], peak: str) -> dict[str, Any]:
+    """One peak's movements with today's figures beside the proposed, and the junction's as a whole."""
+    cases: dict[str, list[dict[str, Any]]] = {}
+    for row in summary["movements"]:
+        if row["peak"] == peak:
+            cases.setdefault(row["case"], []).append(row)
+    totals = []
+    for rows in cases.values():
+        volume = sum(row["volume"] for row in rows)
+        delay_s = round(sum(row["volume"] * row["delay_s"] for row in rows) / max(volume, 1), 1)
+        totals.append({"volume": volume, "delay_s": delay_s, "los": level_of_service(delay_s)})
+    return {
+        "hours": peak,
+        "cases": list(cases),
+        "rows": list(zip(*cases.values(), strict=True)),
+        "totals": totals,
+    }
+
+
+def _write_page(findings: Findings, summary: dict[str, Any], animation: tuple[str, str], path: Path) -> None:
+    site = findings.site
+    confirmation = findings.confirmation
+    design = findings.verdict.design
+    options = _shown_options(summary)
+    names = [row["option"] for row in options]
+    write_page(
+        "report.html",
+        path,
         study=summary,
-        verdicts=findings.verdicts(),
-        savings={option: findings.saving(option) for option in OPTIONS},
-        switching=switching,
-        day_saved_h=(findings.found.fixed_delay_s - findings.found.timetable_delay_s) / 3600,
-        demand_charts={side: pictures.demand_chart(findings, side) for side in summary["lanes"]},
+        headlines=HEADLINES,
+        wording=wording,
+        studied_h=sum(period.duration_s for period in site.periods) / 3600,
+        savings=findings.verdict.savings,
+        options=options,
+        peaks=[table for peak in summary["peaks"] if (table := _peak_table(summary, peak))["rows"]],
+        peak_stretches=[stretch.words() for stretch in confirmation.peak_stretches()],
+        drawings=pictures.lane_drawings(site.choices, design),
+        demand_charts={marking.side: pictures.demand_chart(site.periods, marking) for marking in design},
         queue_charts=[
-            pictures.queue_chart(findings, window, charted) for window in range(len(findings.windows))
+            pictures.queue_chart(confirmation, one, names) for one in confirmation.peak_stretches()
         ],
         animation=animation,
-        junction=findings.site.junction,
-        timing=findings.found.setup.scenario(findings.site.periods[0]).timing.resolved({}),
-        worth_share=WORTH_SHARE,
+        timetabled=bool(dynamic_markings(confirmation.designs[TIMETABLE])),
+        junction=site.choices.junction,
+        timing=findings.found.conditions.scenario(design, site.periods[0]).timing.resolved({}),
+        field_loss=FIELD_LOSS,
+        priced=bool(findings.prices.value_of_time),
         agent=AGENT,
     )

@@ -1,181 +1,134 @@
-"""What a study is given: the junction, the day that it plans for, and the days that it checks on."""
+"""What a study is given: the junction as it is, the choices open to it, and its traffic."""
 
-import datetime as dt
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dynalane.envs.scenarios.file import read_scenario
-from dynalane.envs.scenarios.overrides import Options, as_date
-from dynalane.envs.scenarios.traffic import arms_in
+from dynalane.envs.scenarios.overrides import Options
+from dynalane.envs.scenarios.traffic import synthetic_traffic
 from dynalane.errors import InputError
+from dynalane.experiments.study.counted_days import Days, counted_days
+from dynalane.experiments.study.designs import ASSUMED_LANES, Choices, Lanes
 from dynalane.flows.demand import Demand
-from dynalane.flows.period import covered_periods, period_demand
-from dynalane.flows.synthetic import PATTERNS, Pattern
+from dynalane.flows.synthetic import Pattern
 from dynalane.flows.table import select_site
-from dynalane.sumo_networks.compass import SIDES
+from dynalane.sumo_networks.compass import SIDES, TURNS
 from dynalane.sumo_networks.junction import Junction
 
-ASSUMED_LANES = "L D S R"
-CHECK_DAYS = 4
-_NEARBY_DAYS = 21  # check days, and STDiff's history, come from within this of the planning day
-_FINE_MIN = 15  # counts at longer intervals go through STDiff
-log = logging.getLogger(__name__)
+FIELD_LOSS = 0.23
+"""The lower saturation flow measured on variable lanes by Zhao et al. (2017)."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Site:
     """A junction and its traffic.
 
     Attributes:
-        periods: The planning day's demand: one stretch, or several if only the peaks were counted.
-        checks: The same periods on other days, by date.
-        options: The drivers and timing of a scenario file.
-        problems: What is wrong with the data; ``assumptions`` is what the study had to suppose.
+        options: The drivers, timing and saturation loss to simulate.
+        lanes_assumed: Whether no lanes were given; ``today_assumed``, whether ``D`` was taken as straight today.
+        unanswerable: The approaches on which the counts cannot settle the question, each with the reason.
     """
 
     name: str
-    junction: Junction
+    choices: Choices
+    days: Days
+    options: Options
     lanes_assumed: bool
-    periods: list[Demand]
-    day: dt.date | None = None
-    checks: dict[dt.date, list[Demand]] = field(default_factory=dict)
-    options: Options = field(default_factory=Options)
-    problems: list[str] = field(default_factory=list)
-    assumptions: list[str] = field(default_factory=list)
+    today_assumed: bool
+    unanswerable: dict[str, str]
 
+    @classmethod
+    def counted(
+        cls,
+        name: str,
+        counts: pd.DataFrame,
+        options: Options,
+        today: Lanes | None,
+        refining: Mapping[str, Any],
+    ) -> "Site":
+        """A site from a count table. ``refining`` is for STDiff, if the counts need it."""
+        site = select_site(counts, options.site)["site"].iloc[0]
+        return cls._of(f"{name}, site {site}", counted_days(counts, options, refining), options, today)
 
-def synthetic_site(name: str, scenario: Path | None, options: Options) -> Site:
-    """A built-in pattern, or the demand of a scenario file."""
-    from dynalane.envs.scenarios.traffic import synthetic_traffic
+    @classmethod
+    def synthetic(
+        cls, name: str, pattern: Pattern, options: Options, today: Lanes | None, seed: int
+    ) -> "Site":
+        """A site with made-up demand. Timetables are planned on what was expected, and checked on what came."""
+        demand, expected = synthetic_traffic(pattern.draw, options)(np.random.default_rng(seed))
+        days = Days([expected], checks={"": [demand]}, assumptions=["The demand is synthetic."])
+        return cls._of(name, days, options, today)
 
-    pattern, options = _with_file(scenario, options)
-    pattern = PATTERNS.get(name, pattern)
-    if not pattern:
-        raise InputError(
-            f"{name} has no demand of its own. Give the count file as COUNTS, and it as --scenario."
+    @classmethod
+    def _of(cls, name: str, days: Days, options: Options, today: Lanes | None) -> "Site":
+        volumes = sum(period.counts.sum((0, 3)) for period in days.periods)
+        if not np.any(volumes):
+            raise InputError(f"{name} has no vehicles in the hours to study.")
+        proposed = Junction.from_lanes(options.lanes or today or ASSUMED_LANES, days.sides)
+        choices = Choices.of(proposed, today, np.asarray(volumes))
+        unanswerable = _unanswerable(choices, days)
+        idle = [side for side in choices.fixed if not np.asarray(volumes)[SIDES.index(side)].any()]
+        days.problems += _uncounted(choices, days, np.asarray(volumes))
+        if options.scale not in (None, 1):
+            days.assumptions.append(f"All traffic is multiplied by {options.scale:g}.")
+        loss = FIELD_LOSS if options.saturation_loss is None else options.saturation_loss
+        return cls(
+            name,
+            choices.without(*unanswerable, *idle),
+            days,
+            Options(drivers=options.drivers, timing=options.timing, saturation_loss=loss),
+            lanes_assumed=not (options.lanes or today),
+            today_assumed=not today and any("D" in arm.kinds for arm in proposed.arms.values()),
+            unanswerable={side: reason for side, reason in unanswerable.items() if side not in idle},
         )
-    demand, _ = synthetic_traffic(pattern.draw, options)(np.random.default_rng(0))
-    return Site(
-        name,
-        _junction(options, SIDES),
-        options.lanes is None,
-        [demand],
-        options=options,
-        assumptions=["The demand is synthetic."],
-    )
+
+    @property
+    def periods(self) -> list[Demand]:
+        """The planning day's demand."""
+        return self.days.periods
+
+    @property
+    def saturation_loss(self) -> float:
+        """The share by which a dynamic lane discharges more slowly."""
+        return self.options.saturation_loss or 0.0
+
+    def check_day(self, run: int) -> tuple[str, list[Demand]]:
+        """The date and periods for the ``run``-th seed: the other days in turn, or else the planning day."""
+        days = list(self.days.checks.items()) or [(str(self.days.day or ""), self.periods)]
+        return days[run % len(days)]
 
 
-def counted_site(
-    name: str, counts: pd.DataFrame, scenario: Path | None, options: Options, refining: Mapping[str, Any]
-) -> Site:
-    """A site from a count table. Coarse or gappy counts go through STDiff, with ``refining`` as its options."""
-    _, options = _with_file(scenario, options)
-    table = select_site(counts, options.site)
-    name = f"{name}, site {table['site'].iloc[0]}"
-    days = _choose_days(table, options)
-    distance = (table["time"].dt.normalize() - pd.Timestamp(days[0])).dt.days.abs()
-    nearby, spans = table[distance <= _NEARBY_DAYS], _spans(table, days[0], options)
-    problems, assumptions = [], []
-    try:
-        reason = "coarse" if _is_coarse(nearby) else ""
-        periods = [] if reason else _periods(nearby, days[0], spans, options)
-    except InputError as error:
-        reason, problems = "gappy", [f"{error} STDiff filled it in."]
-    if reason:
-        from dynalane.stdiff_bridge.bridge import refine
-
-        log.info("Refining %s counts with STDiff", reason)
-        refined = refine(nearby, **refining)
-        nearby, problems = refined.table, problems + refined.problems
-        assumptions += [
-            f"The counts were {reason}, so STDiff inferred 5-minute turning counts "
-            "that add up to every observed count.",
-            refined.shares_note,
-        ]
-        periods = _periods(nearby, days[0], spans, options)
-    checks = {}
-    for day in days[1:]:
-        try:
-            checks[day] = _periods(nearby, day, spans, options)
-        except InputError as error:
-            problems.append(f"{day} was not used as a check. {error}")
-    junction = _junction(options, arms_in(nearby))
-    return Site(
-        name,
-        junction,
-        options.lanes is None,
-        periods,
-        days[0],
-        checks,
-        options,
-        problems,
-        list(filter(None, assumptions)),
-    )
+def _unanswerable(choices: Choices, days: Days) -> dict[str, str]:
+    reasons = {}
+    for side in (side for side, markings in choices.fixed.items() if len(markings) > 1):
+        if side in days.unsplit:
+            reasons[side] = (
+                "Only its total traffic was counted in the peaks, and assumed turning shares cannot show a tide."
+            )
+        elif f"{side} left" in days.uncounted or f"{side} straight" in days.uncounted:
+            reasons[side] = "Its left turns and straight traffic were not both counted."
+    return reasons
 
 
-def _with_file(scenario: Path | None, options: Options) -> tuple[Pattern | None, Options]:
-    pattern, stated = read_scenario(scenario) if scenario else (None, Options())
-    return pattern, options.over(stated)
-
-
-def _junction(options: Options, sides: tuple[str, ...]) -> Junction:
-    junction = Junction.from_lanes(options.lanes or ASSUMED_LANES, sides)
-    if not any("D" in arm.kinds for arm in junction.arms.values()):
-        raise InputError(
-            'No lane is marked D, so there is nothing to study. Mark the candidates, as in --lanes "L D S R".'
-        )
-    return junction
-
-
-def _is_coarse(table: pd.DataFrame) -> bool:
-    return bool((table["turn"] == "all").any() or table["minutes"].max() > _FINE_MIN)
-
-
-def _choose_days(table: pd.DataFrame, options: Options) -> list[dt.date]:
-    """The planning day, by default the well-counted weekday of median traffic, then the nearest like it."""
-    by_day = table.groupby(table["time"].dt.normalize())["count"].agg(["sum", "count"])
-    by_day.index = by_day.index.date
-    if options.days:
-        by_day = by_day.loc[as_date(options.days[0]) : as_date(options.days[1])]
-    wanted = as_date(options.day) if options.day else None
-    if by_day.empty or (wanted and wanted not in by_day.index):
-        raise InputError(
-            f"The chosen day is not counted: "
-            f"the counts run from {table['time'].min():%Y-%m-%d} to {table['time'].max():%Y-%m-%d}."
-        )
-    weekend = wanted is not None and wanted.weekday() >= 5
-    alike = by_day[[(day.weekday() >= 5) == weekend for day in by_day.index]]
-    alike = by_day if alike.empty else alike
-    full = alike[alike["count"] >= 0.9 * alike["count"].quantile(0.75)]
-    day = wanted or full["sum"].sort_values().index[len(full) // 2]
-    others = sorted(
-        (other for other in full.index if 0 < abs((other - day).days) <= _NEARBY_DAYS),
-        key=lambda other: abs(other - day),
-    )
-    return [day, *others[:CHECK_DAYS]]
-
-
-def _spans(table: pd.DataFrame, day: dt.date, options: Options) -> list[tuple[int | None, int | None]]:
-    """The periods to study: the one asked for, or those of a survey, or else the whole day."""
-    covered = covered_periods(table, day)
-    if (
-        any(edge is not None for edge in options.period_s())
-        or sum(end - start for start, end in covered) > 18 * 3600
-    ):
-        return [options.period_s()]
-    return list(covered)
-
-
-def _periods(
-    table: pd.DataFrame, day: dt.date, spans: list[tuple[int | None, int | None]], options: Options
-) -> list[Demand]:
-    return [
-        period_demand(table, day, *span).scaled(1 if options.scale is None else options.scale)
-        for span in spans
+def _uncounted(choices: Choices, days: Days, volumes: np.ndarray) -> list[str]:
+    """The movements that have a lane and no vehicles."""
+    empty = [
+        f"{side} {name}"
+        for side, arm in choices.junction.arms.items()
+        for turn, name in enumerate(TURNS)
+        if arm.serving(turn) and not volumes[SIDES.index(side), turn]
     ]
+    lines = []
+    if absent := [movement for movement in empty if movement in days.uncounted]:
+        lines.append(
+            f"Not counted at all, so their traffic is unknown and none is simulated: {', '.join(absent)} "
+            f"({len(absent)} of the junction's movements)."
+        )
+    if zero := [movement for movement in empty if movement not in days.uncounted]:
+        lines.append(
+            f"No vehicle in all the hours studied, though there is a lane for it: {', '.join(zero)}."
+        )
+    return lines

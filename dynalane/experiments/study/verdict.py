@@ -1,119 +1,183 @@
-"""From a study's runs to its findings, in plain words."""
+"""From a study's savings to its four answers, overall and for each approach."""
 
-import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from dynalane.agents.heuristics.lanes import SLOT_S
-from dynalane.experiments.statistics import Estimate
-from dynalane.experiments.study.confirm import FIXED, TIMETABLE, Window, left_out
-from dynalane.experiments.study.options import switches
+from dynalane.experiments.study import wording
+from dynalane.experiments.study.confirm import FIXED, REPAINT, TIMETABLE, TODAY, Confirmation
+from dynalane.experiments.study.designs import Design, Marking, dynamic_markings
+from dynalane.experiments.study.savings import WORTH_PERCENT, Saving
 from dynalane.experiments.study.search import Found
 from dynalane.experiments.study.site import Site
-from dynalane.flows.period import clock
-from dynalane.sumo_networks.topology import MODES
 
-WORTH_SHARE = 0.02
-"""A lane must save this share of the junction's delay in the confirmed hours to be worth its signs."""
-_HEADING = {
-    "N": "north (southbound)",
-    "E": "east (westbound)",
-    "S": "south (northbound)",
-    "W": "west (eastbound)",
-}
+KEEP = "keep"
+REPAINT_LANES = "repaint"
+DYNAMIC = "dynamic"
+CANNOT_TELL = "cannot tell"
+RULE = (
+    f"A change is recommended only if it cuts the junction's delay over all the hours studied by at least "
+    f"{WORTH_PERCENT}% ({2 * WORTH_PERCENT}% if an exit must be widened), and its 95% range, in brackets, lies above "
+    "zero. That holds for each approach's change and for all together. A dynamic lane must do so against both "
+    "today's lanes and the best fixed ones. A saving that is large enough but whose range reaches zero is "
+    "“cannot tell”."
+)
 
 
-class Verdict(NamedTuple):
-    """The answer for one approach. Savings are what its lane adds to the timetable, in the confirmed hours."""
+class ApproachVerdict(NamedTuple):
+    """The answer for one approach. ``saving`` is that of the change that its ``words`` speak of."""
 
     side: str
-    title: str
-    worth_it: bool
+    answer: str
     words: str
-    saved_s: Estimate  # per vehicle through the junction
-    saved_h: Estimate  # vehicle-hours
+    saving: Saving | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """All that a report shows.
+class Verdict:
+    """The answer for the junction.
 
     Attributes:
-        runs: One row for each option, window and seed on SUMO.
-        what_if: Rows of (case, delay per vehicle on fixed lanes, on a timetable), from the fast engine.
+        option: The option that is recommended; ``design`` is its lanes.
+        savings: Over the whole period, by option and the option that it is set against.
+        settle: What would settle the questions that are left open.
     """
 
-    site: Site
-    found: Found
-    windows: Sequence[Window]
-    runs: pd.DataFrame
-    what_if: list[tuple[str, float, float]]
+    answer: str
+    words: str
+    option: str
+    design: Design
+    savings: dict[tuple[str, str], Saving]
+    approaches: list[ApproachVerdict]
+    settle: list[str]
 
-    def by_seed(self, option: str) -> pd.DataFrame:
-        """An option's vehicles, total delay and mean queue for each seed, over all windows."""
-        own = self.runs[self.runs["option"] == option].assign(
-            total_s=lambda rows: rows["delay_s"] * rows["demand"]
+
+def decide(site: Site, found: Found, confirmation: Confirmation) -> Verdict:
+    """Apply :data:`RULE`."""
+    savings = _savings(site, confirmation)
+    option, in_doubt = _winner(savings)
+    approaches = [
+        _approach(site, found, option, in_doubt, marking) for marking in confirmation.designs[option]
+    ]
+    answers = {approach.answer for approach in approaches}
+    answer = next(one for one in (DYNAMIC, REPAINT_LANES, CANNOT_TELL, KEEP) if one in answers)
+    words = _overall_words(answer, in_doubt, savings, approaches, found.fixed == site.choices.today)
+    design = confirmation.designs[option]
+    return Verdict(
+        answer, words, option, design, savings, approaches, _settle(site, confirmation, approaches)
+    )
+
+
+def _savings(site: Site, confirmation: Confirmation) -> dict[tuple[str, str], Saving]:
+    """Each comparison in which the two options differ."""
+    designs = confirmation.designs
+    pairs = [(REPAINT, TODAY)] if designs[REPAINT] != designs[TODAY] else []
+    if designs[FIXED] not in (designs[TODAY], designs[REPAINT]):
+        pairs.append((FIXED, TODAY))
+    if dynamic_markings(designs[TIMETABLE]):
+        pairs = [(TIMETABLE, TODAY), (TIMETABLE, FIXED), *pairs]
+    savings = {}
+    for option, against in pairs:
+        widens = any(site.choices.works(marking).exits for marking in site.choices.changes(designs[option]))
+        savings[option, against] = Saving.of(
+            confirmation.delays_s(against), confirmation.delays_s(option), widens
         )
-        columns = {"demand": "sum", "total_s": "sum", "queue": "mean", "lane_switches": "sum"}
-        return (
-            own.groupby("seed")
-            .agg(columns)
-            .assign(delay_s=lambda rows: rows["total_s"] / rows["demand"].clip(lower=1))
+    return savings
+
+
+def _winner(savings: dict[tuple[str, str], Saving]) -> tuple[str, str]:
+    """The option to recommend and, if the better of those tried is neither proved nor ruled out, that one."""
+    for option in (TIMETABLE, REPAINT):
+        own = [saving for (name, _), saving in savings.items() if name == option]
+        if own and all(saving.pays for saving in own):
+            return option, ""
+        if own and not any(saving.too_small for saving in own):
+            return TODAY, option
+    return TODAY, ""
+
+
+def _approach(site: Site, found: Found, option: str, in_doubt: str, marking: Marking) -> ApproachVerdict:
+    side = marking.side
+    choices = site.choices
+    proposals = {TIMETABLE: found.dynamic, REPAINT: found.repaint}
+    if side in site.unanswerable:
+        return ApproachVerdict(side, CANNOT_TELL, site.unanswerable[side])
+    if marking not in choices.today:
+        saving = proposals[option].savings[marking]
+        words = f"{wording.change(site, marking)} That {saving.words()}."
+        return ApproachVerdict(side, DYNAMIC if marking.modes else REPAINT_LANES, words, saving)
+    if in_doubt and any(other.side == side for other in choices.changes(proposals[in_doubt].design)):
+        return ApproachVerdict(
+            side, CANNOT_TELL, "A change here is part of the plan whose saving is in doubt."
         )
-
-    def saving(self, option: str, against: str = FIXED) -> tuple[Estimate, Estimate, float]:
-        """Seconds per vehicle and vehicle-hours that ``option`` saves, and their share of the fixed lanes' delay."""
-        saved = self.by_seed(against) - self.by_seed(option)
-        share = saved["total_s"].mean() / max(self.by_seed(FIXED)["total_s"].mean(), 1)
-        return Estimate.of(saved["delay_s"]), Estimate.of(saved["total_s"] / 3600), float(share)
-
-    def verdicts(self) -> list[Verdict]:
-        """One for each approach with a candidate lane."""
-        return [self._verdict(lane, side) for lane, side in enumerate(self.found.setup.sides)]
-
-    def _verdict(self, lane: int, side: str) -> Verdict:
-        title, fixed = (
-            f"From the {_HEADING[side]}",
-            ("straight traffic", "left turns")[self.found.timetable[0, lane]],
+    if len(choices.fixed[side]) == 1:
+        return ApproachVerdict(
+            side, KEEP, "It has no lane that could change between straight traffic and left turns."
         )
-        if not switches(self.found.timetable)[lane]:
-            words = f"Use this lane for {fixed} at all times. No timetable that was tried did better by switching it."
-            return Verdict(side, title, False, words, Estimate(0, 0, 0), Estimate(0, 0, 0))
-        saved_s, saved_h, share = self.saving(TIMETABLE, left_out(side))
-        figures = f"{saved_s.text('.1f')} s for each vehicle through the junction, "
-        figures += f"or {saved_h.text('.1f')} vehicle-hours"
-        pays = self.saving(TIMETABLE)[0].low > 0 and self.found.timetable_delay_s < self.found.fixed_delay_s
-        worth_it = bool(pays and saved_s.low > 0 and share >= WORTH_SHARE)
-        doubt = (
-            f"That is under {WORTH_SHARE:.0%} of the delay."
-            if share < WORTH_SHARE
-            else "That is too uncertain to build on."
+    weighed = found.dynamic.savings if option == TIMETABLE else found.dynamic.savings | found.repaint.savings
+    own = [(other, saving) for other, saving in weighed.items() if other.side == side]
+    if not own:
+        return ApproachVerdict(side, KEEP, "No repainting or timetable that was tried did better.")
+    other, saving = max(
+        own, key=lambda pair: (not pair[1].too_small and not pair[1].pays, bool(pair[0].modes))
+    )
+    subject = "A dynamic lane" if other.modes else f"Repainting it as {wording.lanes(other.lanes)}"
+    if saving.pays:
+        return ApproachVerdict(
+            side, KEEP, f"{subject} would be part of a plan that, as a whole, saves too little."
         )
-        words = f"Switching this lane saves {figures}. " + (
-            f"That is {share:.0%} of the delay on fixed lanes." if worth_it else doubt
+    if saving.too_small:
+        short = f", short of the {saving.needed_percent}% needed" if saving.percent.mean >= 0 else ""
+        return ApproachVerdict(side, KEEP, f"{subject} {saving.words()}{short}.", saving)
+    doubt = "" if saving.jammed else ", which may be chance"
+    return ApproachVerdict(side, CANNOT_TELL, f"{subject} {saving.words()}{doubt}.", saving)
+
+
+def _overall_words(
+    answer: str,
+    in_doubt: str,
+    savings: dict[tuple[str, str], Saving],
+    approaches: list[ApproachVerdict],
+    today_is_best: bool,
+) -> str:
+    sentences = []
+    if (TIMETABLE, TODAY) in savings:
+        sentences.append(
+            f"Against today's lanes, {'this' if answer == DYNAMIC else 'the best timetable'} "
+            f"{savings[TIMETABLE, TODAY].words()}."
         )
-        return Verdict(side, title, worth_it, words, saved_s, saved_h)
+        if today_is_best:
+            sentences.append("Today's lanes are the best fixed ones.")
+        else:
+            sentences.append(f"Against the best fixed lanes, it {savings[TIMETABLE, FIXED].words()}.")
+    if answer == REPAINT_LANES:
+        sentences.insert(0, f"Repainting {savings[REPAINT, TODAY].words()}.")
+        sentences.append("No dynamic lane adds enough to that.")
+    elif answer != DYNAMIC and (REPAINT, TODAY) in savings:
+        sentences.append(f"Repainting alone {savings[REPAINT, TODAY].words()}.")
+    if answer == KEEP:
+        sentences.append("Neither repainting nor a dynamic lane saves enough to be worth it here.")
+    if in_doubt:
+        sentences.append("That is not sure enough to build on.")
+    elif open_sides := [approach.side for approach in approaches if approach.answer == CANNOT_TELL]:
+        sentences.append(f"The question is open for traffic from the {wording.sides(open_sides)}.")
+    return " ".join(sentences)
 
-    def timetable(self) -> pd.DataFrame:
-        """Rows of approach, from, to and mode, over the hours that were counted."""
-        rows = []
-        first, last = self.site.periods[0], self.site.periods[-1]
-        for lane, side in enumerate(self.found.setup.sides):
-            modes = self.found.timetable[:, lane]
-            changes = ((np.flatnonzero(np.diff(modes)) + 1) * SLOT_S).tolist()
-            edges = [first.clock_s, *changes, last.clock_s + last.duration_s]
-            rows += [
-                (side, clock(a), clock(b), MODES[modes[a // SLOT_S]])
-                for a, b in itertools.pairwise(edges)
-                if a < b
-            ]
-        return pd.DataFrame(rows, columns=["approach", "from", "to", "mode"])
 
-    def hours(self) -> list[str]:
-        """The confirmed hours, in words."""
-        spans = (window.of(self.site.periods) for window in self.windows)
-        return [f"{clock(span.clock_s)} to {clock(span.clock_s + span.duration_s)}" for span in spans]
+def _settle(site: Site, confirmation: Confirmation, approaches: list[ApproachVerdict]) -> list[str]:
+    lines = []
+    if site.unanswerable:
+        lines.append(
+            f"Count left turns and straight traffic apart, every 15 minutes, "
+            f"from the {wording.sides(site.unanswerable)}: on one weekday, from 06:00 to 20:00 "
+            "or at least through both peaks."
+        )
+    if any(one.answer == CANNOT_TELL and one.side not in site.unanswerable for one in approaches):
+        locked = confirmation.runs["jammed"].any() or any(
+            one.saving and one.saving.jammed for one in approaches
+        )
+        lines.append(
+            "Check the lanes and signal phases that were given, since the simulated junction locked up."
+            if locked
+            else "Count turns every 15 minutes on five weekdays, and repeat the study with more simulated runs."
+        )
+    return lines
