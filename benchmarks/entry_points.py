@@ -6,6 +6,7 @@ Words choose the cases whose names contain them. The inputs are synthetic. Each 
 time includes starting Python and importing; run it once before, so that the kernels are compiled.
 """
 
+import itertools
 import json
 import os
 import shlex
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import xml.etree.ElementTree as ET
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -62,6 +64,7 @@ CASES = {
     "run, a tuned rule": ("h", 2, "run day --from 02:00 --to {end}"),
     "run, mtgad-plus": ("h", 2, "run day --from 02:00 --to {end} --controller mtgad-plus"),
     "train for 1 s": ("days", _DAYS, "train mtgad-plus --counts fine-{n}.csv --budget 1s --out agent-{n}"),
+    "train for a number of steps": ("steps", 20_000, "train mtgad-plus --steps {n} --out stepped-{n}"),
     "bench, fast engine": (
         "seeds",
         5,
@@ -94,6 +97,12 @@ CASES = {
         20,
         "network add-dynamic-lanes row-{n}.net.xml --out dynamic-{n}",
     ),
+    "network add-dynamic-lanes --widen": (
+        "signals",
+        20,
+        "network add-dynamic-lanes row-{n}.net.xml --widen --out widened-{n}",
+    ),
+    "flows --network": ("signals", 20, "flows row-{n}.csv --network row-{n}.net.xml --out row-{n}.rou.xml"),
 }
 
 
@@ -124,11 +133,25 @@ def write_grids(folder: Path) -> None:
         np.savez(folder / f"pooled-{days}.npz", flow=pool(flow, (2, 2)), time=times)
 
 
+def write_signal_counts(network: Path, path: Path) -> None:
+    """An hour of the same turning counts at every signal, each site named as its signal is."""
+    sites = [logic.get("id") for logic in ET.parse(network).iter("tlLogic")]
+    turns = {"left": 5, "straight": 20, "right": 5}
+    rows = [
+        f"{site},2024-05-06 07:{minute:02},5,{side},{turn},{count}\n"
+        for site, minute, side, (turn, count) in itertools.product(
+            sites, range(0, 60, 5), "NESW", turns.items()
+        )
+    ]
+    path.write_text("site,time,minutes,approach,turn,count\n" + "".join(rows))
+
+
 def write_networks(folder: Path) -> None:
     for signals in (20, 200):
         grid = f"--grid --grid.x-number {signals // 2} --grid.y-number 2 --grid.length 300 --grid.attach-length 300"
         lanes = "--default.lanenumber 3 --turn-lanes 1 --turn-lanes.length 120 --no-turnarounds --tls.guess"
         run_tool("netgenerate", *f"{grid} {lanes} -o row-{signals}.net.xml".split(), cwd=folder)
+        write_signal_counts(folder / f"row-{signals}.net.xml", folder / f"row-{signals}.csv")
     points = [{"x": x, "y": 0} for x in (0, 300)]
     road = {"id": "r", "points": points, "lanes": [{"width": 3.2, "maxSpeed": 14}]}
     roads = [road | {"startIntersection": "0", "endIntersection": "1"}]

@@ -21,11 +21,15 @@ if TYPE_CHECKING:
     from dynalane.experiments.study.conduct import study
     from dynalane.flows.importers import read_counts
     from dynalane.stdiff_bridge.bridge import refine
+    from dynalane.sumo_networks.cityflow import import_cityflow
+    from dynalane.sumo_networks.dynamic_lanes import add_dynamic_lanes
 
 __version__ = "0.1.0"
 __all__ = [
     "Predicting",
+    "add_dynamic_lanes",
     "bench",
+    "import_cityflow",
     "load_scenario",
     "make_controller",
     "parallel_env",
@@ -39,7 +43,9 @@ __all__ = [
 
 _PLACES = {
     "Predicting": "agents.predicting:Predicting",
+    "add_dynamic_lanes": "sumo_networks.dynamic_lanes:add_dynamic_lanes",
     "bench": "experiments.bench.benchmark:bench",
+    "import_cityflow": "sumo_networks.cityflow:import_cityflow",
     "load_scenario": "envs.scenarios.load:load_scenario",
     "make_controller": "agents.registry:make_controller",
     "parallel_env": "envs.parallel:ParallelNetworkEnv",

@@ -84,13 +84,6 @@ def guard_outputs(
             )
 
 
-def refuse_overwrite(*paths: Path, force: bool) -> None:
-    """Stop before any work if an output exists and the user has not asked to replace it."""
-    for path in paths:
-        if path.exists() and not force:
-            raise InputError(f"{path} already exists. Choose another --out, or replace it with --force.")
-
-
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Create ``folder`` and keep other runs out of it for the length of the block."""
