@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynalane.flows.demand import Demand
+from dynalane.flows.peaks import uneven_peak
 from dynalane.sumo_networks.compass import LEFT, RIGHT, STRAIGHT
 from dynalane.sumo_networks.junction import DEFAULT_LANES
 
@@ -109,6 +110,15 @@ def mixture(random: np.random.Generator) -> tuple[Demand, Demand]:
     return Demand.from_rates(_SLOT_EDGES_S, rates, heavy_share), expected
 
 
+def mixture_with_peaks(random: np.random.Generator) -> tuple[Demand, Demand]:
+    """As often as not an uneven peak, from night traffic to over capacity; otherwise :func:`mixture`."""
+    if random.random() < 0.5:
+        demand = uneven_peak(random)
+        return demand, demand
+    return mixture(random)
+
+
+_TRAINING_LANES = (DEFAULT_LANES,) * 4 + ("L D S R",) * 3 + ("L D S S R", "L D S SR", "L S S R")
 PATTERNS = {
     "tidal": Pattern(known(tidal(680, 220))),
     "tidal-medium": Pattern(known(tidal(550, 180))),
@@ -117,7 +127,6 @@ PATTERNS = {
     "surge": Pattern(surge),
     "inner": Pattern(known(tidal(680, 220)), ("L D S R",)),
     "day": Pattern(known(day())),
-    "random": Pattern(
-        mixture, (DEFAULT_LANES,) * 4 + ("L D S R",) * 3 + ("L D S S R", "L D S SR", "L S S R")
-    ),
+    "random": Pattern(mixture, _TRAINING_LANES),
+    "random-peaks": Pattern(mixture_with_peaks, _TRAINING_LANES),
 }

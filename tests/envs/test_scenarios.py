@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from dynalane.envs.scenarios.file import read_scenario
+from dynalane.envs.scenarios.file import read_scenario_file
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.errors import InputError
 from dynalane.experiments.episodes import run_episode
@@ -88,7 +88,7 @@ def test_any_damage_to_a_file_gives_a_scenario_or_an_input_error(tmp_path):
         words[chance.randrange(len(words))] = chance.choice(junk + words)
         (tmp_path / "t.toml").write_text(" ".join(words))
         try:
-            pattern, _ = read_scenario(tmp_path / "t.toml")
+            pattern = read_scenario_file(tmp_path / "t.toml").pattern
             assert pattern.draw(None)[0].counts.min() >= 0
         except InputError as error:
             refused += "t.toml" in str(error)

@@ -119,11 +119,6 @@ def read_scenario_file(path: Path) -> ScenarioFile:
         raise InputError(f"{path}: {error}") from None
 
 
-def read_scenario(path: Path) -> tuple[Pattern | None, Options]:
-    """A file's own demand, if it has one, and its settings."""
-    return read_scenario_file(path)[:2]
-
-
 def _options(file: _File, folder: Path) -> Options:
     if file.lanes:
         Junction.from_lanes(file.lanes)
