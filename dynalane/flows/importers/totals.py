@@ -18,6 +18,7 @@ from dynalane.flows.intervals import Flags, Floats, Ints
 
 SLIP_SHARE = 0.01
 """Totals that are off by no more than this in all are a slip of the pen, which is noted."""
+_LONGEST_PAGE = 300  # rows; a later total may include the pages above it
 _ROWS_PER_HOUR = (2, 4, 6, 12)
 _SUM_ROW = re.compile(r"\b(?:(?:sub ?)?totals?|tot|ttl|sum)\b")
 _PARTIAL_ROW = re.compile(r"\b(?:peak|pk|percent|pct|avg|average|pcus?|factor)\b")
@@ -62,7 +63,7 @@ class TotalsCheck:
     def rows(self, block: Block, timed: Flags, columns: list[Column]) -> None:
         """Check the rows of totals that stand right below counts."""
         at = np.array([column.at for column in columns if not _is_total(column)], int)
-        if timed.all() and len(block.rows) > 10_000:  # too long to be a page of a report
+        if timed.all() and len(block.rows) > _LONGEST_PAGE:
             return
         numbers = block.sheet.numbers(block.rows, at.tolist()).astype(np.float64)
         numbers[np.isinf(numbers)] = np.nan
@@ -72,11 +73,14 @@ class TotalsCheck:
         pages.append(running[-1])
         above = timed.cumsum()
         follows_counts = False
+        previous = 0
         for k in np.flatnonzero(~timed).tolist():
             label = words(" ".join(block.sheet.cells(block.rows[k])[: columns[0].at]))
             follows_counts = k > 0 and (timed[k - 1] or follows_counts) and _is_sum_row(label)
-            if follows_counts and np.isfinite(numbers[k]).any():
-                sums = np.vstack([running[above[k]] - running[: above[k]], running[above[k]] + carried])
+            since_previous = running[above[k]] - running[previous]
+            previous = above[k]
+            if follows_counts and _miss(numbers[k], since_previous):
+                sums = np.vstack([running[above[k]] - running[: above[k]][-_LONGEST_PAGE:], running[above[k]] + carried])
                 best = np.nansum(np.abs(sums - numbers[k]), axis=1).argmin()
                 self.judge(block.sheet, np.full(len(at), block.rows[k]), at, numbers[k], sums[best])
 
