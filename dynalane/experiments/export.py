@@ -21,10 +21,11 @@ from dynalane.envs.world import episode_spec
 from dynalane.errors import InputError
 from dynalane.experiments.routes.refining import fine_counts, read_with_survey
 from dynalane.files import atomic, guard_outputs, staged
-from dynalane.flows.flow_file import write_config, write_flows
+from dynalane.flows.flow_file import write_flows
 from dynalane.flows.routes.sumo_counts import is_sumo_counts
 from dynalane.flows.synthetic import PATTERNS
 from dynalane.flows.table import select_site
+from dynalane.sumo_networks.config import write_config
 from dynalane.sumo_networks.phasing import planned_greens
 from dynalane.sumo_networks.programme import write_programmes
 
@@ -112,7 +113,11 @@ def export_episode(
     )
     with atomic(files["gui-settings-file"]) as scratch:
         shutil.copyfile(VIEW_SETTINGS, scratch)
-    write_config(files.pop("config"), {option: [path.name] for option, path in files.items()}, {"seed": seed})
+    write_config(
+        files.pop("config"),
+        {option: [path.name] for option, path in files.items()},
+        {"time-to-teleport": -1, "seed": seed},
+    )
     return episode
 
 

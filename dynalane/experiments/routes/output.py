@@ -17,14 +17,13 @@ from dynalane.experiments.export import beside
 from dynalane.experiments.routes import pictures, validation
 from dynalane.experiments.routes.refining import fine_counts, read_with_survey
 from dynalane.files import guard_outputs, staged
-from dynalane.flows.flow_file import write_config
 from dynalane.flows.routes.matching import signals_of_sites
 from dynalane.flows.routes.neighbours import compare_neighbours
 from dynalane.flows.routes.road_counts import RoadCounts
 from dynalane.flows.routes.roads import read_roads, signal_ids
 from dynalane.flows.routes.sumo_counts import is_sumo_counts, write_edge_data, write_turn_counts
 from dynalane.flows.table import select_site, write_spreadsheet
-from dynalane.sumo_networks.config import OTHER_INPUTS, SCENARIO_FILES, SumoFiles, is_output
+from dynalane.sumo_networks.config import OTHER_INPUTS, SCENARIO_FILES, SumoFiles, is_output, write_config
 from dynalane.sumo_networks.definitions import read_whole, remove_travellers, rename_outputs
 from dynalane.sumo_networks.inputs import NOWHERE, SumoInputs
 from dynalane.sumo_networks.tools import write_xml

@@ -65,7 +65,12 @@ class Merger:
         return np.asarray(values.to_numpy()[self._records["stream"].to_numpy()])
 
     def _groups(self, names: Sequence[str]) -> Ints:
-        return self._of(self._streams.groupby(list(names)).ngroup())
+        """A number that records share if they agree on ``names``, in their sorted order."""
+        keys = list(zip(*(self._streams[name].tolist() for name in names), strict=True))
+        numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
+        return np.asarray(
+            np.array([numbers[key] for key in keys], np.int64)[self._records["stream"].to_numpy()]
+        )
 
     def _true_minutes(self) -> Ints:
         """Each record's start, counted from the first."""
@@ -126,6 +131,8 @@ class Merger:
             return
         records = self._records
         detail = records["minutes"].to_numpy() * 2 + self._of(self._streams["turn"] == "all")
+        if not np.ptp(detail):
+            return
         finest = pd.Series(detail).groupby(records["block"]).transform("min").to_numpy()
         summaries = []
         for block in records["block"][finest > finest.min()].unique():

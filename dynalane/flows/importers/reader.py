@@ -39,23 +39,25 @@ _Tables = list[tuple[Block, Stamps]]
 
 def read_files(paths: list[Path], options: ReadOptions) -> list[pd.DataFrame]:
     """Read each file into a count table, and log its summary. An option that none has a use for is refused."""
-    tables = []
-    unused = []
-    for path in paths:
-        notes = Notes()
-        try:
-            merger = Merger(_records(load_sheets(path, options), options, notes))
-            table = merger.table()
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        table.attrs = {"notes": list(notes.lines()), "unnamed_site": merger.names_no_site}
-        _log.info("%s", "\n  ".join([f"{path}: {_overview(table)}", *notes.lines()]))
-        tables.append(table)
-        unused.append(notes.unused)
-    for name, reason in unused[0].items():
-        if all(name in others for others in unused):
+    tables = [read_file(path, options) for path in paths]
+    for name, reason in tables[0].attrs["unused"].items():
+        if all(name in table.attrs["unused"] for table in tables):
             raise InputError(f"{paths[0]}: `{name}` does not apply: {reason}.")
+    for path, table in zip(paths, tables, strict=True):
+        _log.info("%s", "\n  ".join([f"{path}: {_overview(table)}", *table.attrs["notes"]]))
     return tables
+
+
+def read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
+    """One file's count table. ``attrs["unused"]`` has the options that it had no use for, with the reasons."""
+    notes = Notes()
+    try:
+        merger = Merger(_records(load_sheets(path, options), options, notes))
+        table = merger.table()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    table.attrs = {"notes": list(notes.lines()), "unnamed_site": merger.names_no_site, "unused": notes.unused}
+    return table
 
 
 def _records(sheets: list[Sheet], options: ReadOptions, notes: Notes) -> Records:

@@ -141,8 +141,9 @@ class Records:
                 else:
                     numbers[group, k] = self.streams.setdefault(stream, len(self.streams))
             for (topic, name, is_counted), own in left_out.items():
-                counts = block.sheet.numbers(rows[np.isin(groups.of_row, own) & is_counted], [column.at])
-                self.notes.add(f"Left out, {topic}", name, size=counts[np.isfinite(counts)].sum(dtype=float))
+                own_rows = rows if len(own) == len(numbers) else rows[np.isin(groups.of_row, own)]
+                size = block.sheet.total(own_rows, column.at) if is_counted else 0
+                self.notes.add(f"Left out, {topic}", name, size=size)
         return numbers
 
     def _refuse_if_used(self, block: Block, rows: Ints, column: Column, error: UnclearError) -> None:

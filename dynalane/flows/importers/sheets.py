@@ -83,6 +83,11 @@ class Sheet:
         numbers[present] = [whole_number(self.texts[code]) for code in present]
         return np.asarray(numbers[codes])
 
+    def total(self, rows: Ints, column: int) -> float:
+        """The sum of the counts in some rows of a column."""
+        counts = self.numbers(rows, [column])
+        return float(counts[np.isfinite(counts)].sum(dtype=float))
+
     def head(self, rows: int) -> "Sheet":
         """The first rows, as a sheet of their own."""
         used, codes = np.unique(np.r_[0, self.codes[:rows].ravel()], return_inverse=True)

@@ -80,7 +80,8 @@ class TotalsCheck:
             since_previous = running[above[k]] - running[previous]
             previous = above[k]
             if follows_counts and _miss(numbers[k], since_previous):
-                sums = np.vstack([running[above[k]] - running[: above[k]][-_LONGEST_PAGE:], running[above[k]] + carried])
+                starts = running[: above[k]][-_LONGEST_PAGE:]
+                sums = running[above[k]] - np.vstack([starts, -carried])
                 best = np.nansum(np.abs(sums - numbers[k]), axis=1).argmin()
                 self.judge(block.sheet, np.full(len(at), block.rows[k]), at, numbers[k], sums[best])
 

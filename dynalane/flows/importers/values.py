@@ -56,6 +56,7 @@ def is_numeric(text: str) -> bool:
     return bool(_NUMERIC.fullmatch(text))
 
 
+@functools.lru_cache(4096)
 def whole_number(text: str) -> float:
     """A count; NaN for a mark of no value, such as ``*``; infinity for anything else."""
     text = text.replace("\u2212", "-")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dynalane.sumo_networks import read
+from dynalane.sumo_networks.read import parse_network
 from dynalane.sumo_networks.tools import sumo_module
 from dynalane.sumo_networks.topology import Point
 
@@ -68,7 +68,7 @@ Way = tuple[str, ...]
 
 def read_roads(path: Path) -> Roads:
     """The roads of a network file."""
-    net, _, _ = (vars(read).get("parse_network") or vars(read)["_parse"])(path)
+    net, _, _ = parse_network(path)
     edges = [edge for edge in net.getEdges() if not edge.getFunction() and edge.allows("passenger")]
     roads = {edge.getID(): _road(edge) for edge in edges}
     for edge in edges:
