@@ -1,7 +1,7 @@
 """Writing fixed-time programmes and lane modes into a network, so that plain SUMO can run it."""
 
 import xml.etree.ElementTree as ET
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from dynalane.sumo_networks.tools import element, write_xml
@@ -11,16 +11,27 @@ DEFAULT_GREEN_S = 25
 
 
 def shortest_cycle(signal: Signal) -> list[int]:
-    """The first phases that between them serve every movement: four on the default junction."""
-    best = [max(column) for column in zip(*map(signal.aspects, signal.phases), strict=True)]
-    cycle: list[int] = []
-    served: set[int] = set()
-    for p, phase in enumerate(signal.phases):
-        serves = {m for m, aspect in enumerate(signal.aspects(phase)) if aspect == best[m]}
-        if serves - served and (PROTECTED in signal.aspects(phase) or not cycle):
-            cycle.append(p)
-            served |= serves
-    return cycle
+    """Few phases that between them give every movement its best aspect, in order: four on the default junction.
+
+    They are the first that do so, unless taking the fullest first needs fewer, as with NEMA's overlapping pairs.
+    """
+    shown = [signal.aspects(phase) for phase in signal.phases]
+    best = [max(column) for column in zip(*shown, strict=True)]
+    serves = {
+        p: {m for m, aspect in enumerate(aspects) if aspect == best[m]}
+        for p, aspects in enumerate(shown)
+        if PROTECTED in aspects or p == 0
+    }
+
+    def cycle(choose: Callable[[dict[int, int]], int]) -> list[int]:
+        chosen: list[int] = []
+        served: set[int] = set()
+        while gains := {p: len(serves[p] - served) for p in serves if serves[p] - served}:
+            chosen.append(choose(gains))
+            served |= serves[chosen[-1]]
+        return sorted(chosen)
+
+    return min(cycle(min), cycle(lambda gains: max(gains, key=gains.__getitem__)), key=len) or [0]
 
 
 def write_programmes(

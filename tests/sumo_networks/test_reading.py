@@ -17,6 +17,7 @@ from dynalane.errors import InputError
 from dynalane.experiments.episodes import run_episode
 from dynalane.sumo_networks.config import OTHER_INPUTS, SCENARIO_FILES, is_output
 from dynalane.sumo_networks.phases import programme_phases
+from dynalane.sumo_networks.programme import shortest_cycle
 from dynalane.sumo_networks.signal_plans import Programme, Step
 from dynalane.sumo_networks.tools import run_tool
 
@@ -300,3 +301,8 @@ def test_an_older_sumolib_on_the_path_is_passed_over_and_left_to_its_program(bui
     )
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+def test_the_basic_cycle_skips_phases_that_fuller_ones_cover(folder):
+    config = configure(folder, FLOW, logic("x", "rrG", "rGG", "ryy", "Grr", "yrr"), end=90)
+    assert shortest_cycle(load_scenario(config).network.signals[0]) == [1, 2]
