@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from dynalane.envs.engines.base import MovementTotals
@@ -27,8 +28,8 @@ class MovementDelays:
 
     def note_passed(self, s: int, before: Mapping[str, int], now: Mapping[str, int]) -> None:
         """Take the delay of those who were at signal ``s``, each with its movement, and are no longer."""
-        for name in before:
-            if name not in now and before[name] != NOWHERE:
+        for name in filterfalse(now.__contains__, before):
+            if before[name] != NOWHERE:
                 place = (s, before[name])
                 is_new, delay_s, total_s = self._since_last(name, place)
                 self._vehicles[place] += is_new

@@ -97,7 +97,8 @@ class Simulation:
         if not last:
             return reports, None
         readings = self.detectors.read()
-        self.detectors.delays.forget(self._trips.add_arrivals())
+        if arrived := self._trips.add_arrivals(self._time_s):
+            self.detectors.delays.forget(arrived)
         return reports, readings
 
     def totals(self) -> Totals:

@@ -11,8 +11,9 @@ from dynalane.envs.control.timing import MAX_STEP_S
 from dynalane.envs.engines.base import Totals
 from dynalane.envs.engines.sumo.calls import direct
 
-KEPT_AFTER_ARRIVAL_S = MAX_STEP_S + 2
-"""SUMO must answer for a vehicle this long after it has arrived, since trips are added up once a step."""
+_BATCH_S = 30  # finished trips are added up together, which costs less than doing so at every step
+KEPT_AFTER_ARRIVAL_S = _BATCH_S + MAX_STEP_S + 2
+"""SUMO must answer for a vehicle this long after it has arrived: to the end of the step that fills a batch."""
 _ROUNDING_S = 1e-6
 
 
@@ -39,11 +40,13 @@ class Trips:
         self.max_depart_delay_s = max_depart_delay_s
         self._step_length_s = sumo.simulation.getDeltaT()
         self._just_arrived: list[str] = []
+        self._next_batch_s = 0.0
         self._arrived = _Sums()
         self._arrived_at_s = 0.0
         self._discarded = 0
         self._discarded_due_at_s = 0.0
         self._max_wait_s = 0
+        self._record_holder = ""  # the vehicle that set it in the last second, if any did
         self._next_poll_s = 0
         self._arrivals = direct(sumo, "simulation", "getArrivedIDList")
         self._time_loss = direct(sumo, "vehicle", "getTimeLoss")
@@ -62,12 +65,14 @@ class Trips:
         if self._next_poll_s < 0:
             self._poll_waits()
 
-    def add_arrivals(self) -> list[str]:
-        """Add up the trips that have ended, while SUMO still knows them, and return their vehicles."""
+    def add_arrivals(self, now_s: float) -> list[str]:
+        """If a batch is due, add up the trips that have ended while SUMO still knows them. Returns their vehicles."""
+        if now_s < self._next_batch_s:
+            return []
         names = self._just_arrived
-        if names:
-            self._arrived = self._plus(self._arrived, names)
-            self._just_arrived = []
+        self._arrived = self._plus(self._arrived, names)
+        self._just_arrived = []
+        self._next_batch_s = now_s + _BATCH_S
         return names
 
     def too_late(self, pending: Sequence[str]) -> list[str]:
@@ -87,12 +92,12 @@ class Trips:
         simulation = self.sumo.simulation
         now_s = simulation.getTime()
         under_way = self._under_way()
-        departed = self._plus(self._arrived, under_way)
+        departed = self._plus(self._arrived, self._just_arrived + under_way)
         pending = simulation.getPendingVehicles()
         outside_s = sum(map(self._depart_delay, pending)) + self._discarded * now_s - self._discarded_due_at_s
         return Totals(
             demand=departed.vehicles + len(pending) + self._discarded,
-            arrived=self._arrived.vehicles,
+            arrived=departed.vehicles - len(under_way),
             delay_s=departed.delay_s + outside_s,
             max_wait_s=self._max_wait_s,
             travel_s=self._arrived_at_s + len(under_way) * now_s - departed.due_at_s + outside_s,
@@ -124,6 +129,15 @@ class Trips:
 
     def _poll_waits(self) -> None:
         """Update the longest wait. No one can beat it before the longest present wait has grown to it."""
-        longest_s = int(max(map(self._waiting_time, self.sumo.vehicle.getIDList()), default=0))
-        self._max_wait_s = max(self._max_wait_s, longest_s)
-        self._next_poll_s = self._max_wait_s - longest_s
+        if (
+            self._record_holder
+            and (wait_s := int(self._waiting_time(self._record_holder))) > self._max_wait_s
+        ):
+            self._max_wait_s = wait_s  # while that vehicle still stands, no other need be asked
+            return
+        names = self.sumo.vehicle.getIDList()
+        waits_s = list(map(self._waiting_time, names))
+        longest_s = max(waits_s, default=0)
+        self._record_holder = names[waits_s.index(longest_s)] if longest_s > self._max_wait_s else ""
+        self._max_wait_s = max(self._max_wait_s, int(longest_s))
+        self._next_poll_s = self._max_wait_s - int(longest_s)
