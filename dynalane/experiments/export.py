@@ -1,7 +1,6 @@
 """Writing an episode as files that plain SUMO runs: flows, a network with a Webster plan, and a configuration."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,11 @@ from dynalane.agents.heuristics.webster import critical_ratios, flow_ratios, gre
 from dynalane.envs.engines.sumo.overlay import VIEW_SETTINGS
 from dynalane.envs.episode import JunctionEpisode
 from dynalane.envs.scenarios.junction import JunctionScenario
-from dynalane.envs.scenarios.load import load_scenario
-from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.spec import Spec
 from dynalane.envs.world import episode_spec
 from dynalane.errors import InputError
-from dynalane.experiments.routes.refining import fine_counts, read_with_survey
-from dynalane.files import atomic, guard_outputs, staged
+from dynalane.files import atomic
 from dynalane.flows.flow_file import write_flows
-from dynalane.flows.routes.sumo_counts import is_sumo_counts
-from dynalane.flows.synthetic import PATTERNS
-from dynalane.flows.table import select_site
 from dynalane.sumo_networks.config import write_config
 from dynalane.sumo_networks.phasing import planned_greens
 from dynalane.sumo_networks.programme import write_programmes
@@ -43,50 +36,6 @@ def scenario_files(flows: Path) -> dict[str, Path]:
     """The files that go with a flow file, by SUMO's option for each; the configuration's is ``config``."""
     endings = {"net-file": ".net.xml", "gui-settings-file": ".view.xml", "config": ".sumocfg"}
     return {"route-files": flows} | {option: beside(flows, ending) for option, ending in endings.items()}
-
-
-def write_junction(
-    source: str,
-    out: Path,
-    *,
-    refining: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    force: bool = False,
-    **settings: Any,
-) -> tuple[dict[str, Path], int]:
-    """Write a built junction's episode as the flow file ``out``, and the files that go with it.
-
-    Args:
-        source: A count file, a scenario file or a built-in scenario.
-        refining: Arguments of ``refine``. If there are any, the counts go through STDiff first.
-        settings: Those of a scenario.
-
-    Returns:
-        The files, as ``scenario_files`` names them, and the number of vehicles.
-    """
-    files = scenario_files(out)
-    refining = dict(refining or {})
-    guard_outputs(*files.values(), inputs=[source, refining.get("survey")], force=force)
-    if source in PATTERNS or source.lower().endswith(".toml"):
-        if refining:
-            raise InputError(f"`{next(iter(refining))}` does not apply: {source} is not a count file.")
-        scenario = load_scenario(source, **settings)
-    elif is_sumo_counts(source):
-        raise InputError(f"{source} can only count the roads of a network. Give that with `network`.")
-    elif refining:
-        options = Options.of(settings)
-        table, refining = read_with_survey(source, refining, options.reading)
-        table = select_site(table, options.site)
-        scenario = load_scenario(
-            "day", counts=fine_counts(table, options, refining | {"seed": seed}), **settings
-        )
-    else:
-        scenario = load_scenario("day", counts=Path(source), **settings)
-    if not isinstance(scenario, JunctionScenario):
-        raise InputError(f"{source} is not a scenario of one built junction.")
-    guard_outputs(*files.values(), inputs=scenario.files_read(), force=force)
-    with staged(out.parent) as stage:
-        return files, export_episode(scenario, seed, stage / out.name).demand.total
 
 
 def export_episode(

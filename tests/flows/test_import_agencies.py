@@ -181,7 +181,12 @@ def test_excels_midnight(read):
 
 @pytest.mark.parametrize(
     ("encoding", "sites"),
-    [("cp1252", ("Côte Église", "Côte Ésaïe")), ("gbk", ("南门", "北门")), ("utf-16", ("Łódź", "東京"))],
+    [
+        ("cp1252", ("Côte Église", "Côte Ésaïe")),
+        ("gbk", ("南门", "北门")),
+        ("utf-16", ("Łódź", "東京")),
+        ("utf-8", ("Bägâ-Nuçfürä", "Sätä")),
+    ],
 )
 def test_encodings(tmp_path, encoding, sites):
     rows = [f"{site},2025-06-03 {time},5" for site in sites for time in QUARTERS]

@@ -29,11 +29,17 @@ def reshaped(sheet: Sheet, notes: Notes, totals: TotalsCheck) -> Sheet:
     head = [sheet.cells(row) for row in range(min(len(sheet.codes), _HEAD_ROWS))]
     for row, (cells, below) in enumerate(itertools.pairwise(head)):
         times = _times_across(cells)
-        if times and any(is_numeric(below[at]) for at in times) and not _times_across(below):
+        has_counts = any(is_numeric(lower[at]) for lower in head[row + 1 : row + 3] for at in times)
+        if has_counts and not _times_across(below):
             return sheet if _has_times_down(head) else _Unrolled(sheet, row, times, notes, totals).sheet()
-        if any(map(is_numeric, below)) and any(map(CLOCK_IN_TEXT.search, below)):
+        if _has_clock(below) and not _has_clock(cells) and not times and sum(map(bool, cells)) > 2:
             return _with_known_header(sheet, row, notes)
     return sheet
+
+
+def _has_clock(cells: list[str]) -> bool:
+    """Whether a row is one of counts, by its time."""
+    return any(map(CLOCK_IN_TEXT.search, cells)) and len(_times_across(cells)) < 3
 
 
 def _times_across(cells: list[str]) -> dict[int, str]:
@@ -79,7 +85,7 @@ def _kind_of_cells(sheet: Sheet, rows: Ints, column: int) -> str:
         return "approach"
     if all(says.kind for says in labels):
         return "class"
-    if all(map(is_numeric, texts)):
+    if 2 * sum(map(is_numeric, texts)) >= len(texts):
         return "count"
     if all(map(CLOCK_IN_TEXT.search, texts)):
         return "time"

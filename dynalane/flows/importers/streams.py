@@ -1,6 +1,7 @@
 """Which vehicles a cell counts, from its column's header, its row's labels and the titles above."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from dynalane.errors import InputError
@@ -134,7 +135,9 @@ class CellLabels:
 
     def _site(self) -> str:
         code = self._row.get("site", "").removesuffix(".0")
-        return unescape_cell(code or self._row.get("site name") or self._caption.code or self._caption.name)
+        name = code or self._row.get("site name") or self._caption.code or self._caption.name
+        name = re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFC", name).replace("\xa0", " "))
+        return unescape_cell(name)
 
     def _sample(self) -> int:
         sample = self._row.get("sample", "").removesuffix(".0")

@@ -47,7 +47,7 @@ def command(
     Without, COUNTS is a count file, a scenario file or a built-in scenario, and a junction is built for it.
     Time 0 is then the start of the chosen period.
     """
-    from dynalane.experiments.export import write_junction
+    from dynalane.experiments.routes.built_junction import write_junction
 
     refining = {name: value for name, value in stdiff.items() if value}
     if network is None:
