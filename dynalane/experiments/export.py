@@ -47,7 +47,7 @@ def export_episode(
     if modes is None:
         best = Static()
         best.reset(spec, seed)
-        modes = best.initial_modes[0]
+        modes = np.asarray(best.initial_modes)[0]
     (signal,) = episode.network.signals
     files = scenario_files(flows)
     with atomic(flows) as scratch:

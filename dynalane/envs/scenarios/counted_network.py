@@ -28,6 +28,7 @@ from dynalane.flows.routes.sites import counted_days, road_counts, site_totals
 from dynalane.flows.routes.sumo_counts import is_sumo_counts, read_sumo_counts
 from dynalane.flows.routes.trips import Trips, draw_trips
 from dynalane.flows.table import select_site
+from dynalane.flows.vehicles import Vehicles
 from dynalane.sumo_networks.topology import Signal
 
 _KEPT_FITS = 1000  # a day of two signals takes 0.2 MB
@@ -45,6 +46,8 @@ class CountedEpisode(RoutedEpisode):
 
     counts: RoadCounts
     trips: Callable[[], Trips]
+    begin_s: float = 0.0
+    draw: Callable[[], Vehicles]
 
 
 class CountedNetwork(UserNetwork):
@@ -86,13 +89,16 @@ class CountedNetwork(UserNetwork):
         start_s = busy_start(counts.edges_s, counts.vehicles.sum(axis=1), length_s, random)
         fit = self._fit(choice)
         trips = functools.partial(draw_trips, fit, seed, self.drivers, start_s, start_s + length_s)
+        begin_s = counts.clock_s + start_s
         return CountedEpisode(
             **self._basics(self.network, seed, self.options.duration_s or length_s),
-            inputs=functools.partial(self._episode_inputs, trips, counts.clock_s + start_s),
+            inputs=functools.partial(self._episode_inputs, trips, begin_s),
             flows=functools.partial(_expected_flows, fit, start_s, start_s + length_s),
             configured=self.files.options,
             counts=counts,
             trips=trips,
+            begin_s=begin_s,
+            draw=functools.partial(_vehicles, trips, begin_s),
         )
 
     def _read(self) -> tuple[Match, list[RoadCounts]]:
@@ -145,6 +151,10 @@ class CountedNetwork(UserNetwork):
         routes = folder / "flows.rou.xml"
         trips().write(routes)
         return [*self.sumo_inputs(folder, [routes], begin_s, begin_s + MAX_DURATION_S), "--scale", "1"]
+
+
+def _vehicles(trips: Callable[[], Trips], begin_s: int) -> Vehicles:
+    return trips().as_vehicles(begin_s)
 
 
 def _expected_flows(fit: Fit, start_s: int, end_s: int, signal: Signal) -> Flows:

@@ -56,7 +56,7 @@ class Fit:
         lengths_s = np.diff(self.counts.edges_s)
         block_of = np.repeat(np.arange(len(self.on_legs)), np.diff(self.blocks))
         on_legs = self.on_legs[block_of] * (lengths_s / np.diff(self.edges_s)[block_of])[:, None]
-        ways = [part.way for part in (*self.legs.places, *self.legs.legs)]
+        ways = [place.way for place in self.legs.places] + [leg.way for leg in self.legs.legs]
         flows: dict[Way, Floats] = collections.defaultdict(lambda: np.zeros(len(lengths_s)))
         for way, vehicles in zip(ways, np.hstack([self.counts.vehicles, on_legs]).T, strict=True):
             for pair in itertools.pairwise(way):

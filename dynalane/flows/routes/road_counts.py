@@ -1,11 +1,12 @@
 """Counts that are placed on the roads of a network."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dynalane.flows.intervals import Flags, Floats, Ints
+from dynalane.flows.intervals import Flags, Ints
 from dynalane.flows.routes.roads import Way
 
 
@@ -54,7 +55,7 @@ class RoadCounts:
     def between(self, edges_s: Ints) -> "RoadCounts":
         """The counts between other boundaries. An interval that is cut gives each part its share."""
         vehicles, heavy = (prorated(part, self.edges_s, edges_s) for part in (self.vehicles, self.heavy))
-        unknown_s = prorated(~self.known * np.diff(self.edges_s)[:, None], self.edges_s, edges_s)
+        unknown_s = prorated(np.where(self.known, 0, np.diff(self.edges_s)[:, None]), self.edges_s, edges_s)
         start_s = int(edges_s[0])
         heavy = np.minimum(heavy, vehicles)
         return RoadCounts(edges_s - start_s, vehicles, heavy, unknown_s == 0, self.clock_s + start_s)
@@ -81,5 +82,5 @@ def prorated(counts: Ints, edges_s: Ints, new_edges_s: Ints) -> Ints:
     return _whole(running_total(counts)[inside] + passed[:, None] * counts[inside])
 
 
-def _whole(totals: Floats) -> Ints:
+def _whole(totals: NDArray[Any]) -> Ints:
     return np.diff(np.round(totals), axis=0).astype(np.int64)

@@ -85,7 +85,7 @@ def _samples(
 def site_totals(table: pd.DataFrame, samples: Sequence[SiteDemands]) -> dict[str, Floats]:
     """Each site's vehicles in ``samples``, ``[side, COUNTED_TURNS]``; NaN for a turn that it never counts."""
     totals = {name: np.full((len(SIDES), len(COUNTED_TURNS)), np.nan) for name in samples[0]}
-    sums = {name: sum(sample[name].counts.sum(axis=(0, 3)) for sample in samples) for name in totals}
+    sums = {name: np.sum([one[name].counts.sum(axis=(0, 3)) for one in samples], axis=0) for name in totals}
     counted = table.loc[table["count"].notna(), ["site", "approach", "turn"]].drop_duplicates()
     for name, side, turn in counted[counted["turn"] != "all"].itertuples(index=False):
         cell = SIDES.index(side), COUNTED_TURNS.index(turn)

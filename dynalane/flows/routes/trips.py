@@ -17,6 +17,7 @@ from dynalane.flows.intervals import Flags, Floats, Ints
 from dynalane.flows.routes.fit import Fit
 from dynalane.flows.routes.legs import OUTSIDE, Legs
 from dynalane.flows.routes.roads import Roads, Way
+from dynalane.flows.vehicles import Vehicles, routed_vehicles
 from dynalane.sumo_networks.compass import LEFT, STRAIGHT, TURNS
 
 _NONE = -1
@@ -39,15 +40,20 @@ class Trips:
     roads: Roads
 
     def write(self, path: Path) -> None:
-        """Write the route file. A journey that ends before a signal leaves half-way, and not at the stop line."""
+        """Write the route file."""
         routes = {k: (f"r{k}", route, self.turns[k]) for k, route in enumerate(self.routes)}
-        lasts = {k: self.roads[route[-1]] for k, route in enumerate(self.routes)}
-        arrivals_m = {
-            k: road.length_m / 2
-            for k, road in lasts.items()
-            if any(joint.signal for joint in road.after.values())
+        write_vehicles(path, routes, self.vehicles, self.drivers, self._arrivals_m())
+
+    def as_vehicles(self, begin_s: int) -> Vehicles:
+        """What the route file lists, for an episode that starts at ``begin_s``."""
+        return routed_vehicles(self.routes, self.vehicles, self.drivers, self._arrivals_m(), begin_s)
+
+    def _arrivals_m(self) -> dict[int, float]:
+        """A route that ends before a signal leaves its last road half-way, and not at the stop line."""
+        lasts = enumerate(self.roads[route[-1]] for route in self.routes)
+        return {
+            k: road.length_m / 2 for k, road in lasts if any(joint.signal for joint in road.after.values())
         }
-        write_vehicles(path, routes, self.vehicles, self.drivers, arrivals_m)
 
 
 def draw_trips(fit: Fit, seed: int, drivers: Drivers, start_s: int = 0, end_s: int | None = None) -> Trips:
