@@ -1,9 +1,8 @@
-"""Writing demand as a SUMO flow file, and the configuration that runs it."""
+"""Writing demand as a SUMO flow file."""
 
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from dynalane.flows.arrivals import draw_vehicles
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.sumo_networks.compass import SIDES, TURNS
-from dynalane.sumo_networks.tools import element, write_xml
+from dynalane.sumo_networks.tools import element
 from dynalane.sumo_networks.topology import CROSSING, Signal
 
 TURN_COLOURS = ((230, 120, 20), (40, 110, 220), (150, 150, 150))
@@ -101,13 +100,3 @@ def write_flows(
     vehicles["depart_s"] += begin_s
     routes = {stream: (f"{m.side}_{TURNS[m.turn]}", m.route, m.turn) for stream, m in movements.items()}
     write_vehicles(path, routes, vehicles, drivers)
-
-
-def write_config(path: Path, files: Mapping[str, Sequence[str]], options: Mapping[str, object]) -> None:
-    """Write a ``.sumocfg`` with teleporting off. ``files`` gives the names of files beside it, by option."""
-    root = ET.Element("configuration")
-    for option, names in files.items():
-        element(root, option, value=",".join(map(quote, names)))
-    for option, value in {"time-to-teleport": -1, **options}.items():
-        element(root, option, value=value)
-    write_xml(root, path)

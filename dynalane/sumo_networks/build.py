@@ -11,7 +11,7 @@ from pathlib import Path
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, RIGHT, SIDES, STRAIGHT, TURNS, exit_side
 from dynalane.sumo_networks.junction import Approach, Junction
-from dynalane.sumo_networks.phasing import left_gives_way, planned_greens, stated_phases, states_phasing
+from dynalane.sumo_networks.phasing import left_gives_way, planned_greens, stated_phases
 from dynalane.sumo_networks.programme import write_programmes
 from dynalane.sumo_networks.read import read_network
 from dynalane.sumo_networks.tools import Scratch, element, run_tool, write_xml
@@ -34,7 +34,7 @@ def build_network(
     scratch = Scratch()
     path = scratch.path / "junction.net.xml"
     _convert(_PlainXml(junction, columns, rows), path)
-    network = _with_stated_phases(junction, path) if states_phasing(junction) else _with_derived_phases(path)
+    network = _with_stated_phases(junction, path) if junction.states_phasing else _with_derived_phases(path)
     greens_s = {signal.id: planned_greens(junction, signal) for signal in network.signals}
     write_programmes(network, path, greens_s, yellow_s=yellow_s, all_red_s=all_red_s)
     return replace(network, keep=scratch)
@@ -45,7 +45,7 @@ def _convert(plain: "_PlainXml", path: Path) -> None:
     for option, root in plain.files().items():
         write_xml(root, path.with_name(f"{option}.xml"))
         options += [f"--{option}-files", f"{option}.xml"]
-    if states_phasing(plain.junction):
+    if plain.junction.states_phasing:
         # netconvert gives a left turn its waiting place only where it would itself permit the turn.
         options += ["--tls.minor-left.max-speed", "100"]
     run_tool("netconvert", *options, cwd=path.parent)
@@ -91,11 +91,12 @@ class _PlainXml:
     def __init__(self, junction: Junction, columns: int, rows: int) -> None:
         self.junction = junction
         self.places = list(itertools.product(range(columns), range(rows)))
-        self.nodes, self.edges = ET.Element("nodes"), ET.Element("edges")
+        self.nodes = ET.Element("nodes")
+        self.edges = ET.Element("edges")
         self.connections = ET.Element("connections")
         arms = junction.arms.values()
         self.core_m = junction.radius_m + LANE_WIDTH_M * max(len(arm.kinds) for arm in arms)
-        self.spacing_m = 2 * self.core_m + max(arm.open_m + arm.solid_lines_m for arm in arms)
+        self.spacing_m = 2 * self.core_m + max(map(junction.approach_m, junction.arms))
 
     def files(self) -> dict[str, ET.Element]:
         on_red = any(arm.right_turns == "on-red" for arm in self.junction.arms.values())
@@ -142,7 +143,7 @@ class _PlainXml:
         """The road in: an edge of open road, another from the start of each bay, and one between solid lines."""
         parts = ["open", *(f"bay{n + 1}" for n in range(len(arm.bays_m))), "solid"]
         names = [self._name(place, side, part) for part in parts]
-        marks_m = [arm.open_m + arm.solid_lines_m, *arm.bays_m, arm.solid_lines_m, 0]
+        marks_m = [self.junction.approach_m(side), *arm.bays_m, self.junction.solid_m(side), 0]
         nodes = self._approach_nodes(place, side, marks_m)
         present = [_lanes_at(arm, start_m) for start_m in marks_m[:-1]]
         for n, name in enumerate(names):

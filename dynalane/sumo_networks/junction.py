@@ -23,7 +23,10 @@ LANE_TURNS = {
 }
 NO_LANES = "-"
 """The lanes of an arm that only leads out."""
-SOLID_M = 130.0
+PAPERS_SOLID_M = 130.0
+"""Solid lines on the MT-GAD paper's kind of junction. Drivers choose a lane before they can see its queue."""
+REAL_SOLID_M = 20.0
+"""Solid lines on any other. Drivers can join the shorter queue, so lanes fill evenly, as they do in the street."""
 SHORTEST_BAY_M = 20
 _CHANGING_M = 10  # the least open road in which a driver can move into or out of a bay
 _LANE_ORDER = re.compile(r"(D (L )+|(L )*(D |LS )?)(S )*(SR )?(R )*|(L )*(LSR |LR )(R )*")
@@ -49,7 +52,7 @@ class Approach(Settings, frozen=True):
         lanes: Stop-line lanes from left to right: ``L`` left, ``D`` dynamic, ``S`` straight, ``R`` right, and
             the shared ``LS``, ``SR``, ``LR`` and ``LSR``. A number makes a lane a bay: ``L60`` is 60 m long.
         open_m: Road on which vehicles may change lanes.
-        solid_m: Road between solid lines, up to the stop line; by default 130 m, or half the shortest bay.
+        solid_m: Road between solid lines, up to the stop line; see :meth:`Junction.solid_m` for the default.
         exit_m: Length of the road out.
         exit_lanes: Lanes of the road out; by default as many as the widest movement into it needs.
         speed_kmh: The limit on both roads.
@@ -96,11 +99,6 @@ class Approach(Settings, frozen=True):
         return sorted({lane.length_m for lane in self.stop_lanes} - {math.inf}, reverse=True)
 
     @property
-    def solid_lines_m(self) -> float:
-        """``solid_m``, or its default."""
-        return self.solid_m or min([SOLID_M, *(length_m / 2 for length_m in self.bays_m)])
-
-    @property
     def shares_left(self) -> bool:
         """Whether left turns share a lane with straight traffic."""
         return bool({"LS", "LSR"} & set(self.kinds))
@@ -119,12 +117,12 @@ class Approach(Settings, frozen=True):
     def _check_bays(self) -> None:
         if not self.bays_m:
             return
-        if self.solid_lines_m > self.bays_m[-1] - _CHANGING_M:
+        if self.solid_m and self.solid_m > self.bays_m[-1] - _CHANGING_M:
             raise InputError(
                 f"solid_m must be at least {_CHANGING_M} m less than the shortest bay, {self.bays_m[-1]:g} m, "
                 "so that drivers can enter it."
             )
-        if self.bays_m[0] > self.open_m + self.solid_lines_m - SHORTEST_BAY_M:
+        if self.bays_m[0] > self.open_m - _CHANGING_M + (self.solid_m or 0):
             raise InputError(
                 f"A bay of {self.bays_m[0]:g} m takes up the whole approach. Raise open_m, or leave its length out."
             )
@@ -193,6 +191,30 @@ class Junction(Settings, frozen=True):
     def arms(self) -> dict[str, Approach]:
         """The arms that exist, clockwise from north."""
         return {side: arm for side in SIDES if (arm := getattr(self, side))}
+
+    @property
+    def states_phasing(self) -> bool:
+        """Whether it needs other phases than the protected ones that its conflicts alone would give."""
+        return bool(self.plan) or any(
+            self.phasing(side) != "protected"
+            or arm.right_turns != "yield"
+            or arm.pedestrian_green_s
+            or "LR" in arm.kinds
+            for side, arm in self.arms.items()
+        )
+
+    def solid_m(self, side: str) -> float:
+        """The solid lines of an approach. Unless stated, they are short on a junction with bays or stated phasing."""
+        arm = self.arms[side]
+        real = self.states_phasing or any(other.bays_m for other in self.arms.values())
+        default_m = (
+            min([REAL_SOLID_M, *(length_m / 2 for length_m in arm.bays_m)]) if real else PAPERS_SOLID_M
+        )
+        return arm.solid_m or default_m
+
+    def approach_m(self, side: str) -> float:
+        """The whole length of the road in."""
+        return self.arms[side].open_m + self.solid_m(side)
 
     def phasing(self, side: str) -> Phasing:
         """How left turns from ``side`` get their green. If one approach is split, so is the one opposite."""

@@ -25,17 +25,6 @@ class _Stage(NamedTuple):
     permitted: tuple[str, ...] = ()
 
 
-def states_phasing(junction: Junction) -> bool:
-    """Whether the junction needs other phases than the protected ones that its conflicts alone would give."""
-    return bool(junction.plan) or any(
-        junction.phasing(side) != "protected"
-        or arm.right_turns != "yield"
-        or arm.pedestrian_green_s
-        or "LR" in arm.kinds
-        for side, arm in junction.arms.items()
-    )
-
-
 def stated_phases(junction: Junction, signal: Signal) -> tuple[Phase, ...]:
     """The phases of one cycle, left turns leading; then the overlaps that a controller may add to it."""
     cycle: list[_Stage] = []

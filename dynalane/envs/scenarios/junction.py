@@ -12,8 +12,10 @@ from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements
 from dynalane.flows.synthetic import Pattern
 from dynalane.sumo_networks.build import build_network
-from dynalane.sumo_networks.junction import Junction
+from dynalane.sumo_networks.junction import PAPERS_SOLID_M, Junction
 from dynalane.sumo_networks.topology import Network
+
+_SETTLING_M = 4.0  # measured in SUMO: drivers take this far to open their gaps on a dynamic lane
 
 
 class JunctionScenario(Scenario):
@@ -48,4 +50,12 @@ class JunctionScenario(Scenario):
         demand, expected = self.traffic(random)
         network = self._networks[random.integers(len(self._networks))]
         basics = self._basics(network, seed, int(self.options.duration_s or demand.duration_s))
+        basics["saturation_loss"] *= _short_lane_factor(network)
         return JunctionEpisode(**basics, demand=demand, expected=expected, drivers=self.drivers)
+
+
+def _short_lane_factor(network: Network) -> float:
+    """How much harder a short dynamic lane must slow its drivers, for its saturation flow to fall as stated."""
+    lengths_m = [dynamic.lane.length_m for dynamic in network.signals[0].dynamic_lanes]
+    length_m = min(float(np.mean(lengths_m or [PAPERS_SOLID_M])), PAPERS_SOLID_M)
+    return (1 - _SETTLING_M / PAPERS_SOLID_M) / (1 - _SETTLING_M / max(length_m, 4 * _SETTLING_M))

@@ -25,7 +25,7 @@ from dynalane.experiments.study.summary import Findings, Prices
 from dynalane.experiments.study.verdict import decide
 from dynalane.experiments.workers import cores, workers
 from dynalane.files import claim, guard_outputs, staged
-from dynalane.flows.importers import ReadOptions, read_counts
+from dynalane.flows.importers import ReadOptions, read_together
 from dynalane.flows.synthetic import PATTERNS
 
 UNFINISHED = ".unfinished"
@@ -82,29 +82,28 @@ def study(
         "routes", "at_signal", "match", because="a study is of one junction, described by its lanes"
     )
     folder = Path(out)
-    read = [source for source in (options.counts, scenario, survey) if isinstance(source, str | os.PathLike)]
-    read += [Path(model, checkpoints.INDEX)] if model else []
-    guard_outputs(*outputs(folder), inputs=map(Path, read), force=force)
-    refining: dict[str, Any] = {
-        "survey": survey,
+    sources = {"counts": options.counts, "survey": survey}
+    files = {key: Path(source) for key, source in sources.items() if isinstance(source, str | os.PathLike)}
+    if not files and options.reading != ReadOptions():
+        options.refuse("reading", because="there is no count file to read")
+    inputs = [*files.values(), scenario and Path(scenario), model and Path(model, checkpoints.INDEX)]
+    guard_outputs(*outputs(folder), inputs=inputs, force=force)
+    if files:
+        sources |= zip(files, read_together(list(files.values()), options.reading), strict=True)
+    refining = {
+        "survey": sources["survey"],
+        "survey_site": survey_site,
         "model": Path(model) if model else None,
         "shares": shares or None,
     }
-    refining["survey_site"] = survey_site
     if options.counts is not None:
-        refining |= {"survey": None if survey is None else _table(survey, options), "seed": seed}
-        site = Site.counted(name, _table(options.counts, options), options, today, refining)
+        site = Site.counted(name, sources["counts"], options, today, refining | {"seed": seed})
     elif not file.pattern:
-        raise InputError(
-            f"{name} has no demand of its own. Give a count file to study, and it as `scenario`."
-        )
+        raise InputError(f"{name} has no demand of its own. Study a count file, with this as its `scenario`.")
     elif given := [key for key, value in refining.items() if value is not None]:
         raise InputError(f"`{given[0]}` does not apply: {name} has synthetic demand, and no counts.")
     else:
         site = Site.synthetic(name, file.pattern, options, today, seed)
-    read_files = (options.counts, survey)
-    if options.reading != ReadOptions() and not any(isinstance(one, str | os.PathLike) for one in read_files):
-        options.refuse("reading", because="there is no count file to read")
     with claim(folder):
         return conduct(site, folder, range(seed, seed + seeds), jobs, prices)
 
@@ -156,7 +155,3 @@ def _source(
             file._replace(pattern=PATTERNS[name.lower()], options=replace(file.options, counts=None)),
         )
     return Path(name).name, scenario, file._replace(options=replace(file.options, counts=counts))
-
-
-def _table(counts: PathLike | pd.DataFrame, options: Options) -> pd.DataFrame:
-    return counts if isinstance(counts, pd.DataFrame) else read_counts(counts, options.reading)

@@ -14,7 +14,7 @@ from dynalane.errors import InputError
 from dynalane.experiments.study.hours import peaks
 from dynalane.flows.demand import HEAVY, Demand
 from dynalane.flows.intervals import HOUR_S
-from dynalane.flows.period import covered_periods, period_demand
+from dynalane.flows.period import UnusableCountsError, covered_periods, period_demand
 from dynalane.flows.table import select_site
 from dynalane.sumo_networks.compass import SIDES
 
@@ -59,11 +59,11 @@ def counted_days(counts: pd.DataFrame, options: Options, refining: Mapping[str, 
     reason = "coarse" if _is_coarse(table) else ""
     try:
         days.periods = [] if reason else _periods(table, day, spans, options)
-    except InputError as error:
+    except UnusableCountsError as error:
         if not _has_counts(own, day, spans):
             raise
         reason = "gappy"
-        days.problems.append(f"{str(error).partition(' Choose another')[0]} It was filled in.")
+        days.problems.append(f"{error.problem} It was filled in.")
     if reason:
         table = _refine(_near(counts, day), str(own["site"].iloc[0]), days, spans, options, refining, reason)
     elif given := [
@@ -73,8 +73,8 @@ def counted_days(counts: pd.DataFrame, options: Options, refining: Mapping[str, 
     for other in others:
         try:
             days.checks[str(other)] = _periods(table, other, spans, options)
-        except InputError as error:
-            days.problems.append(f"{other} was not used as a check. {error}")
+        except UnusableCountsError as error:
+            days.problems.append(f"{other} was not used as a check. {error.problem}")
     days.sides = arms_in(table)
     counted = table.loc[table["count"].notna(), ["approach", "turn"]].drop_duplicates().agg(" ".join, axis=1)
     movements = (f"{side} {turn}" for side in days.sides for turn in ("left", "straight", "right"))

@@ -12,6 +12,7 @@ from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.errors import InputError
 from dynalane.sumo_networks.compass import LEFT, SIDES, STRAIGHT
 from dynalane.sumo_networks.junction import (
+    REAL_SOLID_M,
     Approach,
     Junction,
     Phasing,
@@ -101,7 +102,8 @@ class Choices:
         two_left = len(marked.serving(LEFT)) > 1
         if (two_left and "permitted" in phasing) or (marked.shares_left and phasing == "protected"):
             phasing = marked.left_phasing
-        return replace(marked, phasing=phasing)
+        solid_m = marked.solid_m or (None if marked.bays_m else REAL_SOLID_M)
+        return replace(marked, phasing=phasing, solid_m=solid_m)
 
     def built(self, design: Design) -> Junction:
         """The junction with ``design`` and all that it needs, under signals that follow the traffic."""

@@ -76,7 +76,7 @@ class Records:
     def _row(self, stream: int, due: pd.DataFrame, start_s: int, end_s: int) -> dict[str, Any]:
         side, turn = SIDES[stream // len(TURNS)], stream % len(TURNS)
         arm = self.junction.arms[side]
-        approach_m = arm.open_m + arm.solid_lines_m
+        approach_m = self.junction.approach_m(side)
         driving_s = round(approach_m / (arm.speed_kmh / 3.6))
         seconds = range(start_s + driving_s, min(end_s + driving_s, len(self.shown)))
         movements = self.signal.movements

@@ -160,6 +160,7 @@ def _write_page(findings: Findings, summary: dict[str, Any], animation: tuple[st
         animation=animation,
         timetabled=bool(dynamic_markings(confirmation.designs[TIMETABLE])),
         junction=site.choices.junction,
+        built=site.choices.built(site.choices.today),
         timing=findings.found.conditions.scenario(design, site.periods[0]).timing.resolved({}),
         field_loss=FIELD_LOSS,
         priced=bool(findings.prices.value_of_time),

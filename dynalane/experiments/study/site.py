@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.scenarios.traffic import synthetic_traffic
@@ -16,7 +17,7 @@ from dynalane.flows.demand import Demand
 from dynalane.flows.synthetic import Pattern
 from dynalane.flows.table import select_site
 from dynalane.sumo_networks.compass import SIDES, TURNS
-from dynalane.sumo_networks.junction import Junction
+from dynalane.sumo_networks.junction import Junction, lanes_by_side
 
 FIELD_LOSS = 0.23
 """The lower saturation flow measured on variable lanes by Zhao et al. (2017)."""
@@ -64,16 +65,17 @@ class Site:
 
     @classmethod
     def _of(cls, name: str, days: Days, options: Options, today: Lanes | None) -> "Site":
-        volumes = sum(period.counts.sum((0, 3)) for period in days.periods)
-        if not np.any(volumes):
+        volumes = np.sum([period.counts.sum((0, 3)) for period in days.periods], axis=0)
+        if not volumes.any():
             raise InputError(f"{name} has no vehicles in the hours to study.")
         proposed = Junction.from_lanes(options.lanes or today or ASSUMED_LANES, days.sides)
-        choices = Choices.of(proposed, today, np.asarray(volumes))
+        choices = Choices.of(proposed, today, volumes)
         unanswerable = _unanswerable(choices, days)
-        idle = [side for side in choices.fixed if not np.asarray(volumes)[SIDES.index(side)].any()]
-        days.problems += _uncounted(choices, days, np.asarray(volumes))
+        idle = [side for side in choices.fixed if not volumes[SIDES.index(side)].any()]
+        days.problems += _uncounted(choices, days, volumes)
         if options.scale not in (None, 1):
             days.assumptions.append(f"All traffic is multiplied by {options.scale:g}.")
+        stated = lanes_by_side(today, proposed.arms) if today else {}
         loss = FIELD_LOSS if options.saturation_loss is None else options.saturation_loss
         return cls(
             name,
@@ -81,7 +83,7 @@ class Site:
             days,
             Options(drivers=options.drivers, timing=options.timing, saturation_loss=loss),
             lanes_assumed=not (options.lanes or today),
-            today_assumed=not today and any("D" in arm.kinds for arm in proposed.arms.values()),
+            today_assumed=any("D" in arm.kinds and side not in stated for side, arm in proposed.arms.items()),
             unanswerable={side: reason for side, reason in unanswerable.items() if side not in idle},
         )
 
@@ -113,7 +115,7 @@ def _unanswerable(choices: Choices, days: Days) -> dict[str, str]:
     return reasons
 
 
-def _uncounted(choices: Choices, days: Days, volumes: np.ndarray) -> list[str]:
+def _uncounted(choices: Choices, days: Days, volumes: NDArray[np.int64]) -> list[str]:
     """The movements that have a lane and no vehicles."""
     empty = [
         f"{side} {name}"
