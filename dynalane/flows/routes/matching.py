@@ -32,6 +32,7 @@ _SLIP_ROAD_WITHIN_M = 150.0
 # What it costs to leave a turn or a side unmatched. A match at the most skew costs 1.
 _UNUSED_COST = 0.3
 _USED_COST = 3.0
+_NARROW_COST = 0.2  # of two roads from one side, the counted one is likely the wider
 
 Pairs = str | Sequence[str] | Mapping[str, str] | None
 log = logging.getLogger(__name__)
@@ -144,6 +145,11 @@ class _Site:
             ways = self._turns(side, entry)[0] if entry else {}
             if entry:
                 match.closed |= {(entry, following) for following in self._roads[entry].after}
+            if entry and "uturn" not in counts and f"{side} left" not in self._stated:
+                # Counts that have no U-turns include them in the left turns, also where those are all there is.
+                for exit_, joint in self._roads[entry].after.items():
+                    if joint.angle_deg == U_TURN_DEG:
+                        ways.setdefault("left", (entry, exit_))
             if "left" in ways and self._stated.get(f"{side} uturn") != IGNORE:
                 ways.setdefault("uturn", ways["left"])
             numbers: dict[Way, int] = {}
@@ -233,6 +239,7 @@ class _Site:
         costs = np.zeros((len(sides), len(entries)))
         for (i, side), (j, entry) in itertools.product(enumerate(sides), enumerate(entries)):
             costs[i, j] = _skew_cost(self._skew_deg(side, entry)) + self._turns(side, entry, trying=True)[1]
+            costs[i, j] += _NARROW_COST / self._roads[entry].lanes
         unmatched = [
             self._unmatched_cost(sum(counts.values())) + sum(map(self._unmatched_cost, counts.values()))
             for counts in (self._counts[side] for side in sides)
