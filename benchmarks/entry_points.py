@@ -86,6 +86,7 @@ CASES = {
         "-c \"import dynalane; dynalane.run_episode('day', 'actuated', engine='fast', start='02:00', end='{end}')\"",
     ),
     "study of a peak": ("days", _DAYS, "study fine-{n}.csv --from 07:00 --to 09:00 --out study-{n}"),
+    "screen": ("sites", 20, "screen row-{n}.csv --out screen-{n}"),
     "network import-cityflow": (
         "trips",
         10_000,

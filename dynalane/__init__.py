@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dynalane.experiments.episodes import run_episode
     from dynalane.experiments.routes.output import write_routes
     from dynalane.experiments.study.conduct import study
+    from dynalane.experiments.study.screen import screen
     from dynalane.flows.importers import read_counts
     from dynalane.stdiff_bridge.bridge import refine
     from dynalane.sumo_networks.cityflow import import_cityflow
@@ -36,6 +37,7 @@ __all__ = [
     "read_counts",
     "refine",
     "run_episode",
+    "screen",
     "study",
     "train",
     "write_routes",
@@ -52,6 +54,7 @@ _PLACES = {
     "read_counts": "flows.importers:read_counts",
     "refine": "stdiff_bridge.bridge:refine",
     "run_episode": "experiments.episodes:run_episode",
+    "screen": "experiments.study.screen:screen",
     "study": "experiments.study.conduct:study",
     "train": "agents.training:train",
     "write_routes": "experiments.routes.output:write_routes",

@@ -1,14 +1,9 @@
-"""Recording the queue and the lane modes of an episode, minute by minute, and writing tables."""
+"""Recording the queue and the lane modes of an episode, minute by minute."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.world import World
-from dynalane.files import write_text
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Trace:
@@ -43,11 +38,3 @@ class Trace:
     def plain(self) -> dict[str, Any]:
         """The record as JSON values."""
         return {"minutes": self.minutes, "queue": self.queue, "modes": self.modes, "lanes": self.lanes}
-
-
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    """Write a table in which users' names stay text in a spreadsheet."""
-    from dynalane.flows.table import escape_cell
-
-    cells = table.map(lambda cell: escape_cell(cell) if isinstance(cell, str) else cell)
-    write_text(path, cells.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
