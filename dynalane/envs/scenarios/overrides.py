@@ -143,7 +143,12 @@ def as_settings(value: Any, kind: type[S]) -> S:
     try:
         return msgspec.convert(msgspec.to_builtins(dict(value), enc_hook=lambda number: number.item()), kind)
     except msgspec.ValidationError as error:
-        raise InputError(f"{kind.__name__}: {error}") from None
+        fields = (
+            ""
+            if value.keys() <= set(kind.__struct_fields__)
+            else f". It has {', '.join(kind.__struct_fields__)}."
+        )
+        raise InputError(f"{kind.__name__}: {error}{fields}") from None
 
 
 def as_number(value: Any, kind: type, name: str) -> Any:
