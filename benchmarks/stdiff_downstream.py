@@ -1,6 +1,6 @@
 """Which demand is truest? The queue from true five-minute counts, and from each way of inferring them.
 
-python benchmarks/stdiff_downstream.py FINE_COUNTS [--engine fast] [--case "L D S R" 16:00 18:00]...
+python benchmarks/stdiff_downstream.py FINE_COUNTS [--missing 0.2] [--case "L D S R" 16:00 18:00]...
 
 The last fifth of the days is cut into parts, and pooled to hourly approach totals. Each part has the week before
 it as its survey, so that no one week decides the result. Weekdays from all over each part are simulated.
@@ -19,8 +19,9 @@ from dynalane.envs.world import World
 from dynalane.experiments.statistics import Estimate
 from dynalane.experiments.stdiff import baselines
 from dynalane.experiments.stdiff.benchmark import junction_maps
-from dynalane.stdiff_bridge.model.maps import Maps, whole_counts
+from dynalane.stdiff_bridge.model.maps import Maps, random_gaps, whole_counts
 from dynalane.stdiff_bridge.synthetic import as_table
+from dynalane.sumo_networks.compass import SIDES
 
 FACTOR = (3, 12)
 SURVEY_DAYS = 7
@@ -39,20 +40,22 @@ def table_of(maps: Maps) -> pd.DataFrame:
     return table.assign(count=table["count"].mask(np.isnan(maps.values).swapaxes(-1, -2).ravel()))
 
 
-def demands(survey: Maps, truth: Maps, seeds: int) -> Iterator[tuple[str, int, pd.DataFrame]]:
+def demands(survey: Maps, truth: Maps, missing: float, seeds: int) -> Iterator[tuple[str, int, pd.DataFrame]]:
     """Each method's name, a simulator seed and the count table to simulate with it."""
     fine = table_of(truth)
-    groups = fine.assign(time=fine["time"].dt.floor("h")).groupby(
-        ["site", "time", "approach"], as_index=False
-    )
-    totals = groups["count"].sum(skipna=False).assign(minutes=60, turn="all")
-    learned = refine(totals, survey=table_of(survey), estimate=True)
+    rng = np.random.default_rng(0)
     coarse = truth.pooled(FACTOR)
+    if missing:
+        coarse = random_gaps(coarse, missing, rng)
+    hours = pd.DatetimeIndex((truth.days[:, None] + np.arange(24).astype("timedelta64[h]")).ravel())
+    totals = pd.MultiIndex.from_product([hours, SIDES], names=["time", "approach"]).to_frame(index=False)
+    counted = pd.array(coarse.values.swapaxes(-1, -2).ravel(), "Int64")
+    totals = totals.assign(site="benchmark", minutes=60, turn="all", count=counted)
+    learned = refine(totals, survey=table_of(survey), estimate=True)
     simple = {
         "historical shares": baselines.historical_shares(survey, coarse),
         "even split": baselines.even_split(coarse, FACTOR),
     }
-    rng = np.random.default_rng(0)
     for seed in range(seeds):
         yield TRUE, seed, fine
         yield "true counts, other seeds", seeds + seed, fine
@@ -90,6 +93,7 @@ def main() -> None:
     parser.add_argument("counts")
     parser.add_argument("--parts", type=int, default=3)
     parser.add_argument("--days", type=int, default=6, help="in each part")
+    parser.add_argument("--missing", type=float, default=0, help="the share of hourly totals to lose")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--case", nargs=3, action="append", metavar=("LANES", "FROM", "TO"))
     parser.add_argument("--controller", default="advanced-mp")
@@ -100,7 +104,9 @@ def main() -> None:
     runs = []
     for part in np.array_split(np.arange(len(fine.days) * 8 // 10, len(fine.days)), args.parts):
         truth = fine[part]
-        for method, seed, table in demands(fine[part[0] - SURVEY_DAYS : part[0]], truth, args.seeds):
+        for method, seed, table in demands(
+            fine[part[0] - SURVEY_DAYS : part[0]], truth, args.missing, args.seeds
+        ):
             for day in days_to_simulate(truth, args.days):
                 counts = table[table["time"].dt.normalize() == day]
                 runs.append((day, method, 1000 * seed + int(day.astype(int)), counts))

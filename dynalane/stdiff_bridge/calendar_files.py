@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -37,15 +38,15 @@ _HEADERS = {  # the first pattern that a header matches names it; of several suc
     "precipitation": (r"prcp|.*\bprecip.*", r".*\brain.*"),
     "snow": (r"snow|snow ?fall.*", r"snow.*"),
     "kind": (r"weather|conditions?|weather (type|kind|code|conditions?|main)",),
-    "holiday": (r"(is |public |bank )?holiday",),
+    "holiday": (r"(is |public |bank )?holiday|feiertag|(jour )?férié|festivo|(是否)?节假日",),
 }
 _DECIMAL = re.compile(
     r"'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(?:°? ?[cf]|°|mm|cm|in|mph|km/h|m/s)?"
 )
 # What a cell of a holiday column may say, once `words` has taken away case and punctuation.
+_WORKDAY = re.compile(r"not?n? (a )?holiday|(work|working|week|business|normal|regular) ?day|werktag|工作日")
 _NO = re.compile(
-    r"0( 0+)?|no?|f(alse|alsch|aux)?|nein|non|否|not?n? (a )?holiday|weekend|周末"
-    r"|(work|working|week|business|normal|regular) ?day|normal|regular|werktag|工作日"
+    rf"0( 0+)?|no?|f(alse|alsch|aux)?|nein|non|否|normal|regular|weekend|周末|{_WORKDAY.pattern}"
 )
 _YES = re.compile(
     r"1( 0+)?|y(es)?|t(rue)?|wahr|vrai|x|ja|oui|s[ií]|是|((public|bank|national|federal) )?holiday|feiertag|节假日"
@@ -89,7 +90,7 @@ def _naming(path: Path, read: Callable[[Path, str | None], T], date_order: str |
 def _read_holidays(path: Path, date_order: str | None) -> Array:
     refuse_over(path.stat().st_size / 1000, _MOST_HOLIDAY_KB, "kB")
     text = decode(path.read_bytes(), "it")
-    if _has_flags(path, text):
+    if _has_flags(path):
         flags = _read_weather(path, date_order)["holiday"]
         return np.unique(flags.index[flags].to_numpy().astype("datetime64[D]"))
     found: dict[str, str] = {}
@@ -100,16 +101,19 @@ def _read_holidays(path: Path, date_order: str | None) -> Array:
             continue
         if len(dates) != 1:
             raise InputError(f"line {number}: {line.strip()[:60]!r} does not hold exactly one date.")
+        if any(_WORKDAY.fullmatch(words(cell)) for cell in re.split(r"[,;\t]", line)):
+            raise InputError(
+                f"line {number}: {line.strip()[:60]!r} seems to be no holiday. "
+                "List only holidays, or head the column that says which they are with the word holiday."
+            )
         found[f"line {number}"] = dates[0]
     if not found:
         raise InputError("it has no dates. Give one a line, such as 2024-12-25.")
     return np.unique(_dates(found, date_order))
 
 
-def _has_flags(path: Path, text: str) -> bool:
+def _has_flags(path: Path) -> bool:
     """Whether a holiday file lists other days too, and says yes or no to each in a column ``holiday``."""
-    if "holiday" not in text.casefold():
-        return False
     try:
         sheet, header, columns = _find_header(load_sheets(path, ReadOptions()))
     except InputError:
@@ -208,7 +212,7 @@ def _clock_s(place: str, text: str) -> int:
 
 
 def _measure(place: str, text: str) -> float:
-    text = text.lower().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).lower().replace("\u2212", "-")
     if text in ("t", "trace"):
         return 0.0
     if match := _DECIMAL.fullmatch(text):

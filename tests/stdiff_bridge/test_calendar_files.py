@@ -89,6 +89,8 @@ def test_a_holiday_column_says_yes_or_no(no, yes, encoding, as_weather, tmp_path
 def test_an_unknown_word_is_no_holiday_flag(tmp_path):
     with pytest.raises(InputError, match="row 2, column 2: 'Schultag' does not say whether"):
         read_calendar(write(tmp_path, "date,holiday\n2024-01-08,Schultag\n"), None)
+    with pytest.raises(InputError, match=r"line 3: .* seems to be no holiday"):
+        read_calendar(None, write(tmp_path, "date,type\n2024-01-01,Holiday\n2024-01-02,Workday\n"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
