@@ -58,7 +58,7 @@ def train(fine: Path, out: Path, budget: float, **settings: Any) -> None:
     """Train on all of a city's FINE flow maps (.npz or TaxiBJ's HDF5)."""
     from dynalane.experiments.stdiff.grid_jobs import train_grid
 
-    with shared_options.if_stopped(f"What was learned is in {out}. Go on with --resume, without --force."):
+    with shared_options.if_stopped(f"Anything learned is in {out}. Go on with --resume, without --force."):
         model = train_grid(fine, out, budget_s=budget, **settings)
     click.echo(f"Trained for {model.progress.steps} steps; the model is in {out}.")
 
@@ -126,6 +126,6 @@ def pretrain(out: Path, budget: float, **settings: Any) -> None:
     """Remake the shipped junction model, from synthetic demand."""
     from dynalane.stdiff_bridge.junctions import pretraining
 
-    with shared_options.if_stopped(f"What was learned is in {out}."):
+    with shared_options.if_stopped(f"Anything learned is in {out}."):
         pretraining.pretrain(out, budget_s=budget, **settings)
     click.echo(f"The model is in {out}.")
