@@ -46,6 +46,15 @@ def test_extra_sheets_change_nothing(read, names):
     assert set(table["minutes"]) == {15} and any("Left out" in note for note in table.attrs["notes"])
 
 
+def test_a_vendors_terse_sheet_names(read):
+    hourly = {"All Motors hr.": "132,308", "Cars hr.": "120,280", "All Peds hr.": "9,9"}
+    book = {name: sheet(HOURLY, counts, ["7:00-8:00"]) for name, counts in hourly.items()}
+    book |= {"15' All Motors": sheet(TURNS, "11,22,33,44"), "H.V. - Oak Rd": CLASSES["Trucks"]}
+    table = read(book | {"15' Bikes (Oak Rd)": sheet(TURNS, "1,0,0,1")})
+    assert table.groupby("class")["count"].sum().to_dict() == {"car": 400, "heavy": 40}
+    assert "do not add up" not in str(table.attrs["notes"])
+
+
 def test_a_coarser_sheet_is_kept_if_it_alone_has_its_class_or_hours(read):
     trucks = {"Trucks hr": sheet(TURNS, "4,8,12,16", ["7:00-8:00"])}
     assert read({"Cars": CLASSES["Cars"]} | trucks)["count"].sum() == 440

@@ -9,6 +9,7 @@ from dynalane.flows.importers.sheets import Sheet
 from dynalane.flows.importers.values import DATE_IN_TEXT, is_numeric, parse_date
 
 _OTHER_DATE = re.compile(r"\b(?:print|export|generat|creat|report|download|process|revis|updat|end|file|run)")
+_ASIDE = r" [-\u2013] |: |\("
 _LENGTH = re.compile(r"\b(\d{1,3}) ?min")
 _CLASS_KEY = re.compile(r"groups? printed|(?:vehicle )?(?:class|classification|type)")
 
@@ -55,10 +56,13 @@ def read_captions(sheet: Sheet, rows: list[int]) -> dict[int, Caption]:
 
 
 def _of_sheet_name(name: str) -> dict[str, str]:
-    undated = DATE_IN_TEXT.sub(" ", name)
-    return _of_text([name], may_date=True) | _of_label(
-        re.sub(r"\b\d+ ?- ?\d+\b|\bpeak\b", " ", undated.lower())
-    )
+    """A sheet's name is terse: its numbers say nothing of what is counted, and an aside may stand on either side."""
+    said = _of_text([name], may_date=True)
+    plain = re.sub(r"\d+ ?(?:min(?:ute)?s?\b)?|\b(?:peak|pk)\b", " ", DATE_IN_TEXT.sub(" ", name).lower())
+    for part in (plain, *re.split(_ASIDE, plain)):
+        if label := _of_label(part):
+            return said | label
+    return said
 
 
 def _of_keys(cells: list[str]) -> dict[str, str]:
@@ -105,7 +109,7 @@ def _of_text(cells: list[str], *, may_date: bool) -> dict[str, str]:
 def _of_label(text: str) -> dict[str, str]:
     says = meaning(text)
     if says.rest:  # "Main St - Bicycles"
-        says = meaning(re.split(r" [-\u2013] |: |\(", text)[-1])
+        says = meaning(re.split(_ASIDE, text)[-1])
     said = {"side": says.side} if says.sureness == EXACT else {}
     if says.kind and not says.turn:
         said |= {"kind": says.kind, "vehicles": says.vehicles}

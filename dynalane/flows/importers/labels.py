@@ -78,7 +78,7 @@ _CAR = _pattern(
 )
 _HEAVY = _pattern(
     r"single ?units?(?: ?trucks?)?|articulated(?: ?trucks?)?|(?:school |transit )?bus(?:s?es)?|heavy"
-    r"|heavies|hvy|hvs?|hgvs?|ogv ?[12]?|psv|trucks?|lorry|lorries|mediums?|semis?"
+    r"|heavies|hvy|h v|hvs?|hgvs?|ogv ?[12]?|psv|trucks?|lorry|lorries|mediums?|semis?"
     r"|tractor trailers?|coach(?:es)?"
 )
 _SUM = _pattern(r"totals?|tot|ttl|sum|subtotal|all|combined|summary|overall")
@@ -87,8 +87,8 @@ _IGNORED = _pattern(
     r"|out|exiting|rolling|hourly? totals?"
 )
 _FILLER = _pattern(
-    r"turns?|turning|movements?|vehicles?|vehs?|motor|motori[sz]ed|volumes?|vol|counts?|traffic"
-    r"|approach|appr?|class|classes|groups?|printed|and|on|in|only|road|direction|lanes?|data"
+    r"turns?|turning|movements?|vehicles?|vehs?|motors?|motori[sz]ed|volumes?|vol|counts?|traffic"
+    r"|approach|appr?|class|classes|groups?|printed|and|on|in|only|road(?:way)?|direction|lanes?|data"
     r"|\d+ ?min(?:ute)?s?|am|pm|hrs?|hourly|(?:per|by) hour"
 )
 
@@ -221,7 +221,9 @@ def _take_classes(plain: str) -> tuple[str, str, str]:
     found = {}
     for kind, pattern in (("car", _CAR), ("heavy", _HEAVY), (NOT_MOTOR, _NOT_MOTOR)):
         if names := pattern.findall(plain):
-            found[kind] = " ".join(name.replace(" ", "").removesuffix("s") for name in names)
+            found[kind] = " ".join(
+                re.sub(r"^hvy?$", "heavy", name.replace(" ", "").removesuffix("s")) for name in names
+            )
             plain = pattern.sub(" ", plain)
     if len(found) == 2:  # on a sheet of "Cars & Peds", the pedestrians have columns of their own
         found.pop(NOT_MOTOR, None)

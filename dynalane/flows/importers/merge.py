@@ -139,7 +139,9 @@ class Merger:
             own = (records["block"] == block).to_numpy()
             finer = (finest < finest[own][0]) & (detail < finest[own][0])
             classes = set(self._of(self._streams["kind"])[own]) & set(CLASSES)
-            if classes <= set(self._of(self._streams["kind"])[finer]) and self._is_summary(own, finer):
+            finer_kinds = set(self._of(self._streams["kind"])[finer])
+            has_all_classes = classes <= finer_kinds or not finer_kinds <= set(CLASSES)
+            if has_all_classes and self._is_summary(own, finer):
                 summaries.append(block)
         self._drop_blocks(summaries, "tables that others give in more detail, from")
 
@@ -157,7 +159,7 @@ class Merger:
         vehicles = self._of(self._streams["vehicles"])[parts]
         choices = [kinds == kind for kind in set(kinds)] + [vehicles == name for name in set(vehicles)]
         misses = []
-        for chosen in [*choices, np.isin(kinds, CLASSES)]:
+        for chosen in [*choices, np.isin(kinds, CLASSES), 1 * (kinds == TOTAL) - (kinds == "heavy")]:
             running = np.r_[0, np.nancumsum(counts[parts] * chosen, dtype=np.float64)]
             misses.append(np.abs(running[last] - running[first] - stated).sum())
         if min(misses) > SLIP_SHARE * stated.sum():

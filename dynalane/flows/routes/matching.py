@@ -32,7 +32,7 @@ _SLIP_ROAD_WITHIN_M = 150.0
 # What it costs to leave a turn or a side unmatched. A match at the most skew costs 1.
 _UNUSED_COST = 0.3
 _USED_COST = 3.0
-_NARROW_COST = 0.2  # of two roads from one side, the counted one is likely the wider
+_MINOR_COST = 0.3  # of two roads from one side, the counted one is likely the wider, and has a signal
 
 Pairs = str | Sequence[str] | Mapping[str, str] | None
 log = logging.getLogger(__name__)
@@ -239,7 +239,9 @@ class _Site:
         costs = np.zeros((len(sides), len(entries)))
         for (i, side), (j, entry) in itertools.product(enumerate(sides), enumerate(entries)):
             costs[i, j] = _skew_cost(self._skew_deg(side, entry)) + self._turns(side, entry, trying=True)[1]
-            costs[i, j] += _NARROW_COST / self._roads[entry].lanes
+            road = self._roads[entry]
+            has_signal = any(joint.signal for joint in road.after.values())
+            costs[i, j] += _MINOR_COST * (1 / road.lanes + (not has_signal))
         unmatched = [
             self._unmatched_cost(sum(counts.values())) + sum(map(self._unmatched_cost, counts.values()))
             for counts in (self._counts[side] for side in sides)
