@@ -24,7 +24,8 @@ from dynalane.flows.importers.reader import read_file
 from dynalane.flows.table import listing, write_spreadsheet
 
 COLUMNS = (
-    *("rank", "site", "approach", "worth_study", "finding", "saved_vehicle_hours", "saved_percent"),
+    *("rank", "site", "approach", "worth_study", "finding"),
+    *("dynamic_vehicle_hours", "dynamic_percent", "repaint_vehicle_hours", "repaint_percent"),
     *("left_share_low", "left_share_high", "swing"),
     *("critical_volume_today", "critical_volume_fixed", "critical_volume_dynamic"),
     *("hours", "lanes", "lanes_assumed", "note", "file", "command"),
@@ -138,43 +139,49 @@ def _screen_each(files: Sequence[Path], request: _Request) -> list[_Screened]:
 
 
 def _screen_file(path: Path, request: _Request) -> _Screened:
+    stem = Path(path.name.removesuffix(".gz")).stem
     try:
         table = read_file(path, request.reading)
     except InputError as error:
-        return _Screened(
-            [{"site": path.stem, "file": str(path), "finding": "unreadable", "note": str(error)}], None
-        )
-    unused = table.attrs["unused"]
-    left_out = [
-        note for note in table.attrs["notes"] if note.startswith("Left out") and re.search(r"\(\d", note)
-    ]
+        return _Screened([_unreadable(path, stem, error)], None)
+    summary = table.attrs
     table.attrs = {}  # pandas would copy them at every step
+    left_out = [note for note in summary["notes"] if re.match(r"Left out.*\(\d", note)]
+    loss = FIELD_LOSS if request.saturation_loss is None else request.saturation_loss
     rows = []
     for site, own in table.groupby("site", sort=False, observed=True):
-        lanes = request.lanes.get(site_key(site))
-        loss = FIELD_LOSS if request.saturation_loss is None else request.saturation_loss
+        name = stem if summary["unnamed_site"] else site
+        lanes = request.lanes.get(site_key(name))
         try:
             found = screen_site(own, lanes, loss)
         except InputError as error:
-            rows.append({"site": site, "file": str(path), "finding": "unreadable", "note": str(error)})
+            rows.append(_unreadable(path, name, error))
             continue
-        known = {"site": site, "file": str(path), "command": _command(path, site, lanes, request, unused)}
+        words = [
+            "dynalane",
+            "study",
+            str(path.resolve()),
+            *([] if summary["unnamed_site"] else ["--site", site]),
+        ]
+        words += [
+            *_lane_flags(lanes, request.saturation_loss),
+            *_reading_flags(request.reading, summary["unused"]),
+        ]
+        words += ["--out", "-".join(re.findall(r"\w+", f"study {stem} {name if name != stem else ''}"))]
+        known = {"site": name, "file": str(path), "command": shlex.join(words)}
         rows += [row | known | {"note": " ".join([row["note"], *left_out]).strip()} for row in found]
-    return _Screened(rows, unused)
+    return _Screened(rows, summary["unused"])
 
 
-def _command(path: Path, site: str, lanes: str | None, request: _Request, unused: Mapping[str, str]) -> str:
-    """The command that studies a site as it was screened."""
-    words = ["dynalane", "study", str(path.resolve()), "--site", site]
+def _unreadable(path: Path, site: str, error: InputError) -> Row:
+    return {"site": site, "file": str(path), "finding": "unreadable", "note": str(error)}
+
+
+def _lane_flags(lanes: str | None, saturation_loss: float | None) -> Iterator[str]:
     if lanes:
-        words += ["--lanes" if re.search(r"\bD", lanes.upper()) else "--today", lanes]
-    if request.saturation_loss is not None:
-        words += ["--saturation-loss", f"{request.saturation_loss:g}"]
-    words += _reading_flags(request.reading, unused)
-    name = re.sub(r"\W+", "-", site if site == path.stem else f"{path.name.partition('.')[0]}-{site}").strip(
-        "-"
-    )
-    return shlex.join([*words, "--out", f"study-{name}"])
+        yield from ("--lanes" if "D" in lanes.upper() else "--today", lanes)
+    if saturation_loss is not None:
+        yield from ("--saturation-loss", f"{saturation_loss:g}")
 
 
 def _reading_flags(reading: ReadOptions, unused: Mapping[str, str]) -> Iterator[str]:
@@ -205,14 +212,12 @@ def _refuse_if_of_no_use(results: Sequence[_Screened]) -> None:
 
 def _ranked(rows: list[Row]) -> pd.DataFrame:
     """Candidates for a dynamic lane first, then those for repainting; each by the hours that it could save."""
-    rows.sort(
-        key=lambda row: (
-            FINDINGS.index(row["finding"]),
-            -row.get("saved_vehicle_hours", 0),
-            row["file"],
-            row["site"],
-        )
-    )
+
+    def place(row: Row) -> tuple[int, float, str, str]:
+        saved_h = row.get("repaint_vehicle_hours" if row["finding"] == "repaint" else "dynamic_vehicle_hours", 0)
+        return FINDINGS.index(row["finding"]), -saved_h, row["file"], row["site"]
+
+    rows.sort(key=place)
     ranking = pd.DataFrame(rows, columns=list(COLUMNS))
     ranking["rank"] = range(1, len(rows) + 1)
     ranking["worth_study"] = ranking["finding"].isin(("dynamic", "repaint"))

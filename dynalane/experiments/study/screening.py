@@ -40,13 +40,11 @@ def screen_site(table: pd.DataFrame, lanes: Lanes | None, saturation_loss: float
     delays_h = np.tensordot(hours, _by_marking(choices, load.delayed), 1)
     peak_volumes = _by_marking(choices, load.critical_volume).max(0)
     fixed = tuple(slice(len(choices.fixed.get(side, [""]))) for side in SIDES)
-    site = {
-        "critical_volume_today": round(peak_volumes.flat[0]),
-        "critical_volume_fixed": round(peak_volumes[fixed].flat[delays_h[fixed].argmin()]),
-        "critical_volume_dynamic": round(peak_volumes.flat[delays_h.argmin()]),
-        "hours": round(float(hours.sum()), 2),
-        "lanes_assumed": not lanes,
-    }
+    site = {"hours": round(float(hours.sum()), 2), "lanes_assumed": not lanes}
+    if volumes.any():
+        site["critical_volume_today"] = round(peak_volumes.flat[0])
+        site["critical_volume_fixed"] = round(peak_volumes[fixed].flat[delays_h[fixed].argmin()])
+        site["critical_volume_dynamic"] = round(peak_volumes.flat[delays_h.argmin()])
     rows = []
     for side, markings in choices.fixed.items():
         n = SIDES.index(side)
@@ -119,7 +117,7 @@ def _left_shares(per_hour: Floats) -> dict[str, float]:
 
 
 def _finding(choices: Choices, side: str, delays_h: Floats, fixed_h: Floats) -> dict[str, Any]:
-    """What the approach could save, with the other approaches at their best for each of its markings."""
+    """What a dynamic lane saves against the best fixed ones, and those against today's."""
     others = tuple(axis for axis, other in enumerate(SIDES) if other != side)
     own_h = delays_h.min(others)
     own_fixed_h = fixed_h.min(others)
@@ -130,13 +128,9 @@ def _finding(choices: Choices, side: str, delays_h: Floats, fixed_h: Floats) -> 
         ((delays[0], delays[: len(markings)].min()) for delays in (own_fixed_h, own_h)),
         key=lambda pair: pair[0] - pair[1],
     )
-    finding = next(
-        (name for name, (before, after) in pairs_h.items() if after < before * (1 - WORTH_PERCENT / 100)),
-        "keep",
-    )
-    before_h, after_h = pairs_h.get(finding) or max(pairs_h.values(), key=lambda pair: pair[0] - pair[1])
-    return {
-        "finding": finding,
-        "saved_vehicle_hours": round(before_h - after_h, 1),
-        "saved_percent": round(100 * (before_h - after_h) / max(before_h, 1e-9), 1),
-    }
+    percents = {name: 100 * (1 - after / before) if before else 0.0 for name, (before, after) in pairs_h.items()}
+    row: dict[str, Any] = {"finding": next((name for name in pairs_h if percents[name] >= WORTH_PERCENT), "keep")}
+    for name, (before_h, after_h) in pairs_h.items():
+        row[f"{name}_vehicle_hours"] = round(before_h - after_h, 1)
+        row[f"{name}_percent"] = round(percents[name], 1)
+    return row

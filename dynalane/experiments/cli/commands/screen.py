@@ -39,6 +39,6 @@ def command(counts: Path, out: Path, as_json: bool, **arguments: Any) -> None:
     worth = sites[sites["worth_study"]]
     click.echo(f"Worth a study: {len(worth)} of {len(sites)} sites.")
     for row in worth.head(_SHOWN).itertuples():
-        saving = f"about {row.saved_vehicle_hours:,.1f} vehicle-hours a day"
-        click.echo(f"  {row.site}, from {row.approach}: {row.finding}, {saving}")
+        saved_h = getattr(row, f"{row.finding}_vehicle_hours")
+        click.echo(f"  {row.site}, from {row.approach}: {row.finding}, about {saved_h:,.1f} vehicle-hours a day")
     click.echo(f"Report: {out / 'report.html'}")
