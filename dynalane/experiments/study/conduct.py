@@ -86,7 +86,11 @@ def study(
     files = {key: Path(source) for key, source in sources.items() if isinstance(source, str | os.PathLike)}
     if not files and options.reading != ReadOptions():
         options.refuse("reading", because="there is no count file to read")
-    inputs = [*files.values(), scenario and Path(scenario), model and Path(model, checkpoints.INDEX)]
+    inputs = [
+        *files.values(),
+        Path(scenario) if scenario else None,
+        Path(model, checkpoints.INDEX) if model else None,
+    ]
     guard_outputs(*outputs(folder), inputs=inputs, force=force)
     if files:
         sources |= zip(files, read_together(list(files.values()), options.reading), strict=True)

@@ -61,10 +61,8 @@ class Confirmation:
 
     def delays_s(self, option: str) -> NDArray[np.float64]:
         """An option's total delay over the whole period, by seed; not a number where a run jammed."""
-        return (
-            np.asarray(self.by_seed(option, self.stretches)["total_s"])
-            + self.elsewhere_s[self.designs[option]]
-        )
+        on_sumo_s = self.by_seed(option, self.stretches)["total_s"]
+        return np.asarray(on_sumo_s + self.elsewhere_s[self.designs[option]])
 
     def by_seed(self, option: str, stretches: Sequence[Stretch]) -> pd.DataFrame:
         """An option's measures over some of the stretches. ``total_s`` is not a number where a run jammed."""

@@ -55,7 +55,7 @@ def loading(choices: Choices, per_hour: Floats, saturation_loss: float, timing: 
     per_ratio_s = (webster_s - lost_s) / np.maximum(ratio, 1e-9)
 
     def green_s(group: _Group) -> Floats:
-        return np.maximum(group.ratio * per_ratio_s, group.min_green_s)
+        return np.asarray(np.maximum(group.ratio * per_ratio_s, group.min_green_s))
 
     lengths_s = [_longest([[green_s(g) + g.change_s for g in ring] for ring in rings]) for rings in roads]
     cycle_s = np.maximum(lengths_s[0] + lengths_s[1], 1)

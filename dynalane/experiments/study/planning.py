@@ -69,7 +69,7 @@ def _designs(
     """The designs in which each approach keeps to its ``states``, with their delays."""
     own_h = delays_h[np.ix_(range(len(slots)), *states)].reshape(len(slots), -1)
     modes = np.array(list(itertools.product(*(range(len(own)) for own in states))))
-    dynamic = modes.any(0)
+    dynamic = modes.max(0) > 0
     latest = np.maximum(np.searchsorted(slots, np.arange(DAY_SLOTS), side="right") - 1, 0)
     for share in _SWITCH_SHARES:
         path = _timetable(own_h, modes, share) if dynamic.any() else np.zeros(len(slots), np.intp)

@@ -214,7 +214,9 @@ def _ranked(rows: list[Row]) -> pd.DataFrame:
     """Candidates for a dynamic lane first, then those for repainting; each by the hours that it could save."""
 
     def place(row: Row) -> tuple[int, float, str, str]:
-        saved_h = row.get("repaint_vehicle_hours" if row["finding"] == "repaint" else "dynamic_vehicle_hours", 0)
+        saved_h = row.get(
+            "repaint_vehicle_hours" if row["finding"] == "repaint" else "dynamic_vehicle_hours", 0
+        )
         return FINDINGS.index(row["finding"]), -saved_h, row["file"], row["site"]
 
     rows.sort(key=place)

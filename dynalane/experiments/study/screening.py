@@ -30,7 +30,7 @@ def screen_site(table: pd.DataFrame, lanes: Lanes | None, saturation_loss: float
     per_hour, hours, note = _typical_day(table)
     has_turns = np.isfinite(per_hour[0, :, LEFT] + per_hour[0, :, STRAIGHT])
     per_hour = np.nan_to_num(per_hour)
-    has_traffic = per_hour.any((0, 2))
+    has_traffic = per_hour.sum((0, 2)) > 0
     per_hour[..., LEFT] += per_hour[..., _UTURN]
     per_hour = per_hour[..., : len(TURNS)]
     volumes = np.tensordot(hours, per_hour, 1)
@@ -128,8 +128,12 @@ def _finding(choices: Choices, side: str, delays_h: Floats, fixed_h: Floats) -> 
         ((delays[0], delays[: len(markings)].min()) for delays in (own_fixed_h, own_h)),
         key=lambda pair: pair[0] - pair[1],
     )
-    percents = {name: 100 * (1 - after / before) if before else 0.0 for name, (before, after) in pairs_h.items()}
-    row: dict[str, Any] = {"finding": next((name for name in pairs_h if percents[name] >= WORTH_PERCENT), "keep")}
+    percents = {
+        name: 100 * (1 - after / before) if before else 0.0 for name, (before, after) in pairs_h.items()
+    }
+    row: dict[str, Any] = {
+        "finding": next((name for name in pairs_h if percents[name] >= WORTH_PERCENT), "keep")
+    }
     for name, (before_h, after_h) in pairs_h.items():
         row[f"{name}_vehicle_hours"] = round(before_h - after_h, 1)
         row[f"{name}_percent"] = round(percents[name], 1)

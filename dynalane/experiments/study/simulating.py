@@ -40,7 +40,7 @@ class Conditions:
 
     def scenario(self, design: Design, demand: Demand, **changes: Any) -> JunctionScenario:
         """``demand`` on the junction as ``design`` has it, with ``changes`` to its options."""
-        own = {"lanes": self.choices.built(design), "duration_s": demand.duration_s + DRAIN_S}
+        own: dict[str, Any] = {"lanes": self.choices.built(design), "duration_s": demand.duration_s + DRAIN_S}
         options = Options(**own | changes).over(self.options)
         return JunctionScenario("study", Pattern(known(demand)), options)
 
@@ -92,7 +92,7 @@ class Pool(NamedTuple):
             )
             for share in shares
         ]
-        delays_s = {}
+        delays_s: dict[Design, NDArray[np.float64]] = {}
         for share, job in zip(shares, jobs, strict=True):
             delays_s.update(zip(share, np.reshape(job.result(), (len(share), len(days))), strict=True))
         return {design: delays_s[design] for design in designs}

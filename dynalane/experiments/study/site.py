@@ -111,7 +111,9 @@ def _unanswerable(choices: Choices, days: Days) -> dict[str, str]:
                 "Only its total traffic was counted in the peaks, and assumed turning shares cannot show a tide."
             )
         elif f"{side} left" in days.uncounted or f"{side} straight" in days.uncounted:
-            reasons[side] = "Its left turns and straight traffic were not both counted. If one is banned, give it no lane."
+            reasons[side] = (
+                "Its left turns and straight traffic were not both counted. If one is banned, give it no lane."
+            )
     return reasons
 
 

@@ -40,5 +40,7 @@ def command(counts: Path, out: Path, as_json: bool, **arguments: Any) -> None:
     click.echo(f"Worth a study: {len(worth)} of {len(sites)} sites.")
     for row in worth.head(_SHOWN).itertuples():
         saved_h = getattr(row, f"{row.finding}_vehicle_hours")
-        click.echo(f"  {row.site}, from {row.approach}: {row.finding}, about {saved_h:,.1f} vehicle-hours a day")
+        click.echo(
+            f"  {row.site}, from {row.approach}: {row.finding}, about {saved_h:,.1f} vehicle-hours a day"
+        )
     click.echo(f"Report: {out / 'report.html'}")
