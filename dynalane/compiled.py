@@ -18,6 +18,10 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "fastmath": {"nnan", "nsz", "contract"},
 }
+_UNWRAPPED: dict[str, Any] = {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}  # halves the time to compile
 
 
 def record(**groups: str | tuple[str, int, str]) -> np.dtype[np.void]:
@@ -32,12 +36,13 @@ def record(**groups: str | tuple[str, int, str]) -> np.dtype[np.void]:
 
 
 def kernel(function: F) -> F:
-    """Compile a function that other compiled functions call. Python can call its ``py_func``, and only that."""
-    unwrapped: dict[str, Any] = {
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }  # halves the time to compile
-    return cast(F, numba.njit(function, forceinline=True, **unwrapped, **_OPTIONS))
+    """Compile a function into those that call it. Python can call its ``py_func``, and only that."""
+    return cast(F, numba.njit(function, forceinline=True, **_UNWRAPPED, **_OPTIONS))
+
+
+def routine(function: F) -> F:
+    """A :func:`kernel` that stays a function of its own, because it is long or seldom called."""
+    return cast(F, numba.njit(function, **_UNWRAPPED, **_OPTIONS))
 
 
 def entry(function: F) -> F:
@@ -56,7 +61,7 @@ def entry(function: F) -> F:
 @functools.cache
 def _digest() -> str:
     package = Path(__file__).parent
-    sources = ["compiled.py", "flows/arrivals.py", "envs/control/*.py", "envs/engines/fast/*.py"]
+    sources = ["compiled.py", "flows/arrivals.py", "envs/control/*.py", "envs/engines/fast/driving/*.py"]
     files = sorted(path for pattern in sources for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 

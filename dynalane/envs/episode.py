@@ -13,6 +13,7 @@ from dynalane.envs.control.timing import Timing
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements, write_flows
+from dynalane.flows.vehicles import Vehicles, junction_vehicles
 from dynalane.sumo_networks.topology import Network, Signal
 
 
@@ -44,6 +45,7 @@ class Episode(abc.ABC):
 
     Attributes:
         seed: SUMO's seed, and that of the vehicles where they are drawn.
+        begin_s: Its start on SUMO's clock, by which signals' own programmes run.
         saturation_loss: The share by which discharge is slower on dynamic lanes.
         configured: The options that the user's SUMO configuration sets, by their long names without dashes.
     """
@@ -51,6 +53,7 @@ class Episode(abc.ABC):
     network: Network
     seed: int
     duration_s: int
+    begin_s: float = 0.0
     timing: Timing = field(default_factory=Timing)
     saturation_loss: float = 0.0
     configured: Mapping[str, str] = field(default_factory=dict)
@@ -60,13 +63,17 @@ class Episode(abc.ABC):
         """The options that make SUMO load this episode, after writing any files they need to ``folder``."""
 
     @abc.abstractmethod
+    def vehicles(self) -> Vehicles:
+        """Its vehicles as plain values, for an engine that reads no files."""
+
+    @abc.abstractmethod
     def expected_flows(self, signal: Signal) -> Flows:
         """The demand that a planner would expect at ``signal``: never this seed's own draw."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JunctionEpisode(Episode):
-    """An episode on a junction that Dynalane built, which either engine can run."""
+    """An episode on a junction that Dynalane built."""
 
     demand: Demand
     expected: Demand
@@ -76,6 +83,9 @@ class JunctionEpisode(Episode):
         flows = folder / "flows.rou.xml"
         write_flows(flows, self.network.signals[0], self.demand, self.seed, self.drivers)
         return ["--net-file", str(self.network.path), "--route-files", str(flows)]
+
+    def vehicles(self) -> Vehicles:
+        return junction_vehicles(self.network.signals[0], self.demand, self.seed, self.drivers)
 
     def expected_flows(self, signal: Signal) -> Flows:
         return Flows.of(signal, self.expected)

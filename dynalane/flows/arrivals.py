@@ -43,7 +43,8 @@ def mix(state: Any) -> Any:
 
 
 @kernel
-def _bits(stream: Any) -> Any:
+def random_bits(stream: Any) -> Any:
+    """The next 64 bits of any record that has a field ``random``."""
     stream.random += np.uint64(0x9E3779B97F4A7C15)
     return mix(stream.random)
 
@@ -74,14 +75,14 @@ def next_vehicle(stream: Any, index: int, edges_s: Any, counts: Any) -> None:
         stream.time_s = edges_s[stream.interval]
         stream.remaining_heavy = counts[stream.interval, index, HEAVY]
         stream.remaining = stream.remaining_heavy + counts[stream.interval, index, CAR]
-    end_s, bits = edges_s[stream.interval + 1], _bits(stream)
+    end_s, bits = edges_s[stream.interval + 1], random_bits(stream)
     # The earliest of the n uniform times that are left.
     stream.time_s = end_s - (end_s - stream.time_s) * np.exp(np.log(_field(bits, 0, 32)) / stream.remaining)
     stream.depart_s = min(int(stream.time_s), end_s - 1)
     stream.heavy = _field(bits, 32, 32) * stream.remaining < stream.remaining_heavy
     stream.remaining_heavy -= stream.heavy
     stream.remaining -= 1
-    bits = _bits(stream)  # three uniforms add up to a bell with unit variance that ends at +-3
+    bits = random_bits(stream)  # three uniforms add up to a bell with unit variance that ends at +-3
     stream.haste = 2 * (_field(bits, 0, 20) + _field(bits, 20, 20) + _field(bits, 40, 20)) - 3
 
 

@@ -18,6 +18,9 @@ _FREE_FLOW = {
     "step-length": "1",
     "time-to-teleport": "10",
     "pedestrian.model": "nonInteracting",
+}
+_IN_TRAFFIC = {"time-to-teleport": "300"}  # a gridlock would send everyone on detours
+_RECORDING = {
     "ignore-route-errors": "true",
     "seed": str(2**31 - 1),  # where flows are random, a draw that is no episode's own
     "no-warnings": "true",
@@ -44,21 +47,32 @@ class Journey(NamedTuple):
     depart_s: float
     edges: list[str]
     vehicle_class: str
+    id: str
 
 
 def load_journeys(
-    inputs: SumoInputs, begin_s: float, end_s: float | None = None, scale: float | None = None
+    inputs: SumoInputs,
+    begin_s: float,
+    end_s: float | None = None,
+    scale: float | None = None,
+    *,
+    in_traffic: bool = False,
 ) -> list[Journey]:
     """The vehicles that SUMO makes of a scenario from ``begin_s`` on, routed on empty roads.
 
     Args:
         end_s: Later vehicles are not needed.
         scale: In place of the configuration's.
+        in_traffic: Route them in a full simulation instead. That is slow, and misses those that never get in.
     """
     horizon_s = inputs.horizon_s(begin_s)
-    if end_s is None or inputs.endless:
+    if end_s is None or (inputs.endless and not in_traffic):
         end_s = max(end_s or 0.0, horizon_s)
-    options = _FREE_FLOW | {"begin": str(int(begin_s)), "end": str(end_s)}
+    options = (
+        (_IN_TRAFFIC if in_traffic else _FREE_FLOW)
+        | _RECORDING
+        | {"begin": str(int(begin_s)), "end": str(end_s)}
+    )
     if scale is not None:
         options["scale"] = str(scale)
     scratch = Scratch()
@@ -83,5 +97,7 @@ def _read(path: Path, classes: Mapping[str, str]) -> Iterator[Journey]:
             depart = vehicle.attrib["depart"]
             if route is not None and depart[0].isdigit():
                 vehicle_class = classes.get(vehicle.get("type", "").partition("@")[0], "passenger")
-                yield Journey(float(depart), route.attrib["edges"].split(), vehicle_class)
+                yield Journey(
+                    float(depart), route.attrib["edges"].split(), vehicle_class, vehicle.attrib["id"]
+                )
             vehicle.clear()

@@ -21,20 +21,22 @@ class Scenario(abc.ABC):
         synthetic: Whether the demand is made up rather than counted or supplied.
         days: The counted days that episodes draw from.
         passed_over: The days that were asked for but cannot be simulated, each with the reason.
-        sumo_only: Why the fast engine cannot run it; empty if it can.
+        repeats_vehicles: Whether every seed has much the same vehicles, unless ``vary`` is set.
     """
 
     synthetic = False
     days: Sequence[dt.date] = ()
     passed_over: Mapping[dt.date, str] = {}
     site: str | None = None
-    sumo_only = ""
+    repeats_vehicles = False
 
     def __init__(self, name: str, options: Options) -> None:
         if options.counts is None:
             options.refuse("match", because="there are no `counts`")
         if not isinstance(options.counts, str | os.PathLike) and options.reading != ReadOptions():
             options.refuse("reading", because="`counts` names no file to read")
+        if not self.repeats_vehicles:
+            options.refuse("vary", because="each seed draws its own vehicles already")
         self.name = name
         self.options = options
         self.timing = as_settings(options.timing, Timing)
@@ -42,6 +44,11 @@ class Scenario(abc.ABC):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Scenario":
         """A scenario never changes, so copies of an environment share it."""
         return self
+
+    @property
+    def sumo_only(self) -> str:
+        """What in its files only SUMO runs, in words that follow "cannot run"; empty if nothing."""
+        return ""
 
     @abc.abstractmethod
     def networks(self) -> Sequence[Network]:

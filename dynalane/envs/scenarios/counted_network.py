@@ -46,8 +46,6 @@ class CountedEpisode(RoutedEpisode):
 
     counts: RoadCounts
     trips: Callable[[], Trips]
-    begin_s: float = 0.0
-    draw: Callable[[], Vehicles]
 
 
 class CountedNetwork(UserNetwork):

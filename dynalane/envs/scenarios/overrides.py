@@ -20,7 +20,7 @@ from dynalane.sumo_networks.junction import Junction
 
 MAX_DURATION_S = 7 * 86400
 MAX_SCALE = 10
-_NUMBERS = {"window_s": int, "duration_s": int, "scale": float, "saturation_loss": float}
+_NUMBERS = {"window_s": int, "duration_s": int, "scale": float, "vary": float, "saturation_loss": float}
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -38,6 +38,8 @@ class Options:
         end: And end.
         window_s: Each episode is a random stretch of this length, busy ones more often.
         scale: A factor on the demand.
+        vary: On a user's own routes, each episode's demand is scaled by up to this share more or less, and
+            each departure is put off by up to two minutes. Then an agent cannot learn the hour by heart.
         duration_s: The length of an episode. Time past the end of the demand lets the roads drain.
         saturation_loss: The share by which discharge is slower on dynamic lanes.
         drivers: ``Drivers``, or some of its fields.
@@ -66,6 +68,7 @@ class Options:
     routes: Sequence[str | os.PathLike[str]] | None = None
     at_signal: str | Sequence[str] | Mapping[str, str] | None = None
     match: str | Sequence[str] | Mapping[str, str] | None = None
+    vary: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.routes, str | os.PathLike):
@@ -81,7 +84,7 @@ class Options:
             as_date(self.day)
         if self.reading is not None and not isinstance(self.reading, ReadOptions):
             raise InputError(f"`reading` is a dynalane.flows.importers.ReadOptions, not {self.reading!r}.")
-        require(self, scale=(0, MAX_SCALE), saturation_loss=(0, 0.5))
+        require(self, scale=(0, MAX_SCALE), vary=(0, 0.9), saturation_loss=(0, 0.5))
         require(self, duration_s=(1, MAX_DURATION_S), window_s=(60, MAX_DURATION_S))
 
     @classmethod

@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 from dynalane.envs.episode import Episode, Flows
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.overrides import MAX_DURATION_S, Options
+from dynalane.envs.scenarios.own_vehicles import OwnVehicles, not_modelled
 from dynalane.errors import InputError
+from dynalane.flows.vehicles import Vehicles
 from dynalane.sumo_networks.config import SumoFiles
 from dynalane.sumo_networks.inputs import SumoInputs
 from dynalane.sumo_networks.journeys import Journey, load_journeys, natural_end_s
 from dynalane.sumo_networks.topology import CROSSING, Network, Signal
 
 _SLOT_S = 900
+_PUT_OFF_S = 120  # with `vary`, each departure is later by up to this
 
 Journeys = Iterable[tuple[float, Sequence[str]]]
 """Each vehicle's departure time and edges."""
@@ -31,11 +34,15 @@ class RoutedEpisode(Episode):
     """An episode whose vehicles have routes through a network."""
 
     inputs: Callable[[Path], list[str]]
+    draw: Callable[[], Vehicles]
     flows: Callable[[Signal], Flows]
     configured: Mapping[str, str] = field(default_factory=dict)
 
     def sumo_options(self, folder: Path) -> list[str]:
         return self.inputs(folder)
+
+    def vehicles(self) -> Vehicles:
+        return self.draw()
 
     def expected_flows(self, signal: Signal) -> Flows:
         return self.flows(signal)
@@ -93,7 +100,6 @@ class UserNetwork(Scenario):
         network: With the programmes of the period; a subclass sets it by calling :meth:`read_network`.
     """
 
-    sumo_only = "a user's own network"
     network: Network
 
     def __init__(self, path: Path, options: Options, name: str | None = None, *, with_traffic: bool) -> None:
@@ -114,6 +120,10 @@ class UserNetwork(Scenario):
                 f"{path} sets mesosim, but control needs SUMO's lanes and vehicles. Take it out."
             )
         self.inputs = SumoInputs(self.files, with_traffic=with_traffic)
+
+    @property
+    def sumo_only(self) -> str:
+        return not_modelled(self.inputs)
 
     def read_network(self, begin_s: float, end_s: float) -> None:
         """Set ``network``, with the phases and timings that its signals run from ``begin_s`` to ``end_s``."""
@@ -158,6 +168,8 @@ class NetworkScenario(UserNetwork):
         duration_s: Its length.
     """
 
+    repeats_vehicles = True
+
     def __init__(self, path: Path, options: Options, name: str | None = None) -> None:
         super().__init__(path, options, name, with_traffic=True)
         options.refuse(
@@ -194,12 +206,35 @@ class NetworkScenario(UserNetwork):
         ):  # centred on a random vehicle, so busy times come oftener
             centre_s = self.journeys[np.random.default_rng(seed).integers(len(self.journeys))].depart_s
             offset_s = int(np.clip(centre_s - self.begin_s - duration_s / 2, 0, self.duration_s - duration_s))
+        begin_s = self.begin_s + offset_s
+        changes = self._demand_options(seed)
         return RoutedEpisode(
             **self._basics(self.network, seed, duration_s),
-            inputs=functools.partial(self._episode_inputs, self.begin_s + offset_s, duration_s),
+            begin_s=begin_s,
+            inputs=functools.partial(self._episode_inputs, begin_s, duration_s, changes),
+            draw=functools.partial(self._own.draw, seed, begin_s, begin_s + duration_s, changes),
             flows=functools.partial(self._expected_flows, offset_s),
             configured=self.files.options,
         )
+
+    @property
+    def sumo_only(self) -> str:
+        return self._own.not_modelled
+
+    @functools.cached_property
+    def _own(self) -> OwnVehicles:
+        end_s = self.begin_s + self.duration_s
+        return OwnVehicles(self.inputs, self.network, self.begin_s, end_s, self.options.scale)
+
+    def _demand_options(self, seed: int) -> dict[str, str]:
+        """SUMO's options that replace the configuration's, for ``scale`` and ``vary``."""
+        scale = self.options.scale
+        if not self.options.vary:
+            return {} if scale is None else {"scale": str(scale)}
+        if scale is None:
+            scale = float(self.files.options.get("scale", 1))
+        scale *= 1 + self.options.vary * np.random.default_rng([seed, 2]).uniform(-1, 1)
+        return {"scale": f"{scale:.3f}", "random-depart-offset": str(_PUT_OFF_S)}
 
     @functools.cached_property
     def journeys(self) -> list[Journey]:
@@ -235,6 +270,8 @@ class NetworkScenario(UserNetwork):
     def _expected_flows(self, offset_s: int, signal: Signal) -> Flows:
         return self._flows[signal]._replace(edges_s=self._flows[signal].edges_s - offset_s)
 
-    def _episode_inputs(self, begin_s: float, duration_s: int, folder: Path) -> list[str]:
-        scale = [] if self.options.scale is None else ["--scale", str(self.options.scale)]
-        return self.sumo_inputs(folder, (), begin_s, begin_s + duration_s) + scale
+    def _episode_inputs(
+        self, begin_s: float, duration_s: int, changes: Mapping[str, str], folder: Path
+    ) -> list[str]:
+        words = [word for option, value in changes.items() for word in (f"--{option}", value)]
+        return self.sumo_inputs(folder, (), begin_s, begin_s + duration_s) + words

@@ -1,1 +1,1 @@
-"""The fast engine: a compiled, vehicle-level simulator of Dynalane's own junctions."""
+"""The fast engine: a compiled, vehicle-level simulator of SUMO networks."""
