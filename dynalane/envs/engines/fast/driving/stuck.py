@@ -77,7 +77,7 @@ def _examine(member: Any, car: Any, row: Any) -> None:
 
 @routine
 def teleport_stuck(member: Any) -> None:
-    """As SUMO does, move a track's first vehicle that is at no stop, once it has stood too long, to the next road with room."""
+    """As SUMO does, move a track's first vehicle not at a stop to the next road with room, if it stands too long."""
     for slot in range(member.slots):
         car = vehicle_at(member, handle_of(slot))
         if car.wait_s > member.teleport_s and not vehicle_at(member, car.ahead).driving:
