@@ -201,7 +201,7 @@ def _laid_out(
     for name in chosen:
         with naming(name, len(chosen)):
             sites[name] = CountedSite.of(name, tables[name], known.get(name), start, step)
-    if any(site.daily.gaps.any() for site in sites.values()):
+    if any(site.daily.outages.any() for site in sites.values()):
         for name in [name for name in tables if name not in sites]:
             with suppress(InputError):
                 sites[name] = CountedSite.of(name, tables[name], known.get(name), start, step)
@@ -212,7 +212,7 @@ def _from_neighbours(
     chosen: Sequence[CountedSite], everyone: Sequence[CountedSite], calendar: Calendar
 ) -> dict[str, Array]:
     """The expected ratios of each chosen site that has a gap during which another site counted."""
-    gappy = [site for site in chosen if site.daily.gaps.any()]
+    gappy = [site for site in chosen if site.daily.outages.any()]
     if not gappy or len(everyone) == 1:
         return {}
     totals = {site.name: hourly_totals(site.daily, site.survey, calendar) for site in everyone}

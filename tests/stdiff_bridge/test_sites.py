@@ -55,7 +55,8 @@ def test_neighbours_fill_a_whole_days_outage(stored_as, corridor, coarsen):
 def test_one_chosen_site_is_still_helped_and_its_whole_days_are_as_if_alone(corridor, coarsen):
     totals = coarsen(corridor)
     lost = outage(totals)
-    gappy = totals.assign(count=totals["count"].mask(lost))
+    lost &= totals["approach"] != "W"  # an arm that is listed, and never counted, is no gap
+    gappy = totals.assign(count=totals["count"].mask(lost | (totals["approach"] == "W")))
     helped = refine(gappy, shares=STATED, site="A", estimate=True).table
     alone = refine(gappy[gappy["site"] == "A"], shares=STATED, estimate=True).table
     assert helped["count"][outage(helped)].sum() == pytest.approx(totals["count"][lost].sum(), rel=0.1)

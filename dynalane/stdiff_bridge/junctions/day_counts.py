@@ -55,6 +55,12 @@ class DayCounts:
         """``[day, movement, slot]`` the counts that are missing from the period, of the movements with rows."""
         return np.asarray(np.isnan(self.counts) & self.wanted[:, None] & self.listed[:, None])
 
+    @property
+    def outages(self) -> Array:
+        """The gaps, but for movements that have no count at all while others do: those may not exist."""
+        counted = np.isfinite(self.counts).max(axis=(0, 2))
+        return np.asarray(self.gaps & counted[:, None]) if counted.any() else self.gaps
+
     @classmethod
     def of(cls, table: pd.DataFrame, step: int, name: str, origin_s: int | None = None) -> "DayCounts":
         """Lay out ``table``; intervals shorter than ``step`` minutes are added up to it.

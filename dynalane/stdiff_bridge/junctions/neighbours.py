@@ -85,7 +85,7 @@ def expected_ratios(daily: DayCounts, own: Maps, others: Sequence[Maps], calenda
     day = pd.Index(own.days).get_indexer(daily.days)
     to_slots = _hours_of_slots(daily).T
     watched = np.isfinite(theirs.values[day]).sum(axis=(1, 2, 3)) @ to_slots > 0
-    helped = (daily.gaps.any(axis=1) & watched).any(axis=1)
+    helped = (daily.outages.any(axis=1) & watched).any(axis=1)
     if not helped.any():
         return None
 
