@@ -1,9 +1,10 @@
 """The typed description of a three- or four-arm junction, and the layouts that it refuses."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from dynalane.errors import InputError
 from dynalane.settings import Settings
@@ -32,7 +33,8 @@ _CHANGING_M = 10  # the least open road in which a driver can move into or out o
 _LANE_ORDER = re.compile(r"(D (L )+|(L )*(D |LS )?)(S )*(SR )?(R )*|(L )*(LSR |LR )(R )*")
 _LANE = re.compile(r"([A-Z]+)(?:(\d+(?:\.\d+)?)M?)?")
 
-Phasing = Literal["protected", "permitted", "protected-permitted", "split"]
+PHASINGS = ("protected", "permitted", "protected-permitted", "split")
+RIGHT_TURNS = ("yield", "signalled", "on-red")
 
 
 class StopLane(NamedTuple):
@@ -69,14 +71,18 @@ class Approach(Settings, frozen=True):
     exit_m: float = 150.0
     exit_lanes: int | None = None
     speed_kmh: float = 50.0
-    phasing: Phasing | None = None
-    right_turns: Literal["yield", "signalled", "on-red"] = "yield"
+    phasing: str | None = None
+    right_turns: str = "yield"
     pedestrian_green_s: int = 0
 
     def __post_init__(self) -> None:
         self.require(open_m=(50, 2000), solid_m=(20, 1000), exit_m=(20, 2000), speed_kmh=(20, 90))
         self.require(exit_lanes=(1, MAX_LANES), pedestrian_green_s=(0, 60))
         self._check_bays()
+        if self.phasing not in (None, *PHASINGS):
+            raise InputError(f"phasing is one of {', '.join(PHASINGS)}, not {self.phasing!r}.")
+        if self.right_turns not in RIGHT_TURNS:
+            raise InputError(f"right_turns is one of {', '.join(RIGHT_TURNS)}, not {self.right_turns!r}.")
         if self.phasing == "protected" and self.shares_left:
             raise InputError(
                 f'Lanes "{self.lanes}": left turns share a lane, so they cannot have a phase of their own. '
@@ -104,7 +110,7 @@ class Approach(Settings, frozen=True):
         return bool({"LS", "LSR"} & set(self.kinds))
 
     @property
-    def left_phasing(self) -> Phasing:
+    def left_phasing(self) -> str:
         """``phasing``, or its default."""
         if self.phasing or not self.shares_left:
             return self.phasing or "protected"
@@ -216,7 +222,7 @@ class Junction(Settings, frozen=True):
         """The whole length of the road in."""
         return self.arms[side].open_m + self.solid_m(side)
 
-    def phasing(self, side: str) -> Phasing:
+    def phasing(self, side: str) -> str:
         """How left turns from ``side`` get their green. If one approach is split, so is the one opposite."""
         opposite = self.arms.get(exit_side(side, STRAIGHT))
         return "split" if opposite and opposite.left_phasing == "split" else self.arms[side].left_phasing
@@ -275,6 +281,7 @@ def lanes_by_side(lanes: str | Mapping[str, str], sides: Iterable[str] = SIDES) 
     return {side: spell_lanes(parse_lanes(text)) for side, text in lanes.items()}
 
 
+@functools.lru_cache(maxsize=1024)
 def parse_lanes(text: str) -> tuple[StopLane, ...]:
     """One approach's lanes, from text such as ``"L60 S SR"``. A layout that could not work is an error."""
     words = re.findall(r"[^\s,;|]+", text.upper())

@@ -15,7 +15,6 @@ from dynalane.sumo_networks.junction import (
     REAL_SOLID_M,
     Approach,
     Junction,
-    Phasing,
     lanes_by_side,
     parse_lanes,
     spell_lanes,
@@ -98,7 +97,7 @@ class Choices:
     def approach(self, side: str, lanes: str) -> Approach:
         """An approach with other lanes. It keeps its phasing, but two left lanes must be protected."""
         marked = replace(self.junction.arms[side], lanes=lanes, phasing=None)
-        phasing: Phasing = self.junction.phasing(side)
+        phasing = self.junction.phasing(side)
         two_left = len(marked.serving(LEFT)) > 1
         if (two_left and "permitted" in phasing) or (marked.shares_left and phasing == "protected"):
             phasing = marked.left_phasing

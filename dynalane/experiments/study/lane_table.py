@@ -32,6 +32,9 @@ def read_lanes(path: Path) -> dict[str, str]:
         by_site: dict[str, list[str]] = {}
         for site, lanes in (row for rows in tables for row in rows):
             by_site.setdefault(site, []).append(lanes)
+        for site, parts in by_site.items():
+            if len(set(parts)) > 1 and not all(":" in part for part in parts):
+                raise InputError(f"site {site} has several rows, and no column approach tells them apart.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return {site: "; ".join(dict.fromkeys(parts)) for site, parts in by_site.items()}
