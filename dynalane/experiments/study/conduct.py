@@ -15,14 +15,22 @@ from dynalane.envs.scenarios.overrides import Options
 from dynalane.errors import InputError
 from dynalane.experiments.resuming import JobStore
 from dynalane.experiments.study import pictures
-from dynalane.experiments.study.confirm import confirm
+from dynalane.experiments.study.confirm import (
+    FIXED,
+    REPAINT,
+    TIMETABLE,
+    TODAY,
+    Confirmation,
+    confirm,
+    options_of,
+)
 from dynalane.experiments.study.designs import Lanes
 from dynalane.experiments.study.report import outputs, write_report
-from dynalane.experiments.study.search import search, what_if
+from dynalane.experiments.study.search import Found, search, what_if
 from dynalane.experiments.study.simulating import Conditions, Pool
 from dynalane.experiments.study.site import Site
 from dynalane.experiments.study.summary import Findings, Prices
-from dynalane.experiments.study.verdict import decide
+from dynalane.experiments.study.verdict import Verdict, decide
 from dynalane.experiments.workers import cores, workers
 from dynalane.files import claim, guard_outputs, staged
 from dynalane.flows.importers import ReadOptions, read_together
@@ -31,6 +39,19 @@ from dynalane.flows.synthetic import PATTERNS
 UNFINISHED = ".unfinished"
 """The subfolder that holds the SUMO runs of a study until its report is written."""
 MOST_SEEDS = 100
+SETTINGS = (
+    "lanes",
+    "site",
+    "day",
+    "days",
+    "start",
+    "end",
+    "scale",
+    "saturation_loss",
+    "timing",
+    "drivers",
+    "reading",
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -77,10 +98,8 @@ def study(
         raise InputError(f"`seeds` must be between 2 and {MOST_SEEDS}, not {seeds}.")
     name, scenario, file = _source(counts, scenario)
     options = Options.of(settings).over(file.options)
-    options.refuse("duration_s", "window_s", because="a study takes the hours from `start` to `end`")
-    options.refuse(
-        "routes", "at_signal", "match", because="a study is of one junction, described by its lanes"
-    )
+    others = [name for name in options.given() if name not in ("counts", *SETTINGS)]
+    options.refuse(*others, because=f"a study takes only {', '.join(SETTINGS)}")
     folder = Path(out)
     sources = {"counts": options.counts, "survey": survey}
     files = {key: Path(source) for key, source in sources.items() if isinstance(source, str | os.PathLike)}
@@ -123,8 +142,7 @@ def conduct(site: Site, folder: Path, seeds: range, jobs: int | None, prices: Pr
         found = search(site, pool)
         designs = (site.choices.today, found.fixed, found.dynamic.design)
         cases = executor.submit(what_if, site, found.conditions, designs)
-        confirmation = confirm(site, found, seeds, pool, JobStore(folder / UNFINISHED, executor))
-        verdict = decide(site, found, confirmation)
+        confirmation, verdict = _judged(site, found, seeds, pool, JobStore(folder / UNFINISHED, executor))
         animation = executor.submit(pictures.peak_animation, found.conditions, verdict.design, site.periods)
         findings = Findings(site, found, confirmation, verdict, cases.result(), prices)
         with staged(folder) as stage:
@@ -134,6 +152,21 @@ def conduct(site: Site, folder: Path, seeds: range, jobs: int | None, prices: Pr
         path.unlink(missing_ok=True)
     shutil.rmtree(folder / UNFINISHED)
     return summary
+
+
+def _judged(
+    site: Site, found: Found, seeds: range, pool: Pool, store: JobStore
+) -> tuple[Confirmation, Verdict]:
+    """Confirm the options and decide. Beside a timetable, repainting is run only if the timetable fails."""
+    designs = options_of(site, found)
+    if designs[REPAINT] not in (designs[TODAY], designs[FIXED], designs[TIMETABLE]):
+        others = {option: design for option, design in designs.items() if option != REPAINT}
+        confirmation = confirm(site, found, others, seeds, pool, store)
+        verdict = decide(site, found, confirmation)
+        if verdict.option == TIMETABLE:
+            return confirmation, verdict
+    confirmation = confirm(site, found, designs, seeds, pool, store)
+    return confirmation, decide(site, found, confirmation)
 
 
 def _source(

@@ -16,6 +16,7 @@ from dynalane.agents.controller import Controller
 from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.registry import fingerprint, make_controller
 from dynalane.agents.rollout import play
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.scenarios.junction import JunctionScenario
 from dynalane.envs.spec import Spec
 from dynalane.envs.world import World
@@ -25,10 +26,11 @@ from dynalane.experiments.study.designs import DAY_SLOTS, Design, Marking, dynam
 from dynalane.experiments.study.hours import Stretch
 from dynalane.experiments.study.movements import Records, movement_table, recording_options, saturation_flow
 from dynalane.experiments.study.search import Found
-from dynalane.experiments.study.simulating import DRAIN_S, Conditions, Pool, Trial, total_delays_s
+from dynalane.experiments.study.simulating import Conditions, Pool, Trial, total_delays_s
 from dynalane.experiments.study.site import Site
 from dynalane.experiments.trace import Trace
 from dynalane.flows.demand import Demand
+from dynalane.flows.intervals import HOUR_S
 from dynalane.sumo_networks.tools import Scratch
 
 AGENT = "mtgad-plus"
@@ -39,7 +41,8 @@ REPAINT = "Repainted lanes"
 TIMETABLE = "Lane timetable"
 ADAPTIVE = "Adaptive lanes"
 AGENT_ALONE = "Adaptive lanes and signals"
-_PEAKS_ONLY = (TODAY_PLAN, ADAPTIVE, AGENT_ALONE)
+_AGENTS = (ADAPTIVE, AGENT_ALONE)
+_PEAKS_ONLY = (TODAY_PLAN, *_AGENTS)
 """These options have another control than the rest, so no verdict rests on them."""
 
 
@@ -48,7 +51,7 @@ class Confirmation:
     """Every option over the whole period.
 
     Attributes:
-        stretches: The hours that ran on SUMO.
+        stretches: The hours that ran on SUMO. ``busiest`` is the one with the busiest hour, which every option ran.
         runs: One row for each option, stretch and seed on SUMO.
         elsewhere_s: Each design's total delay in the other hours, by seed, from the fast engine.
     """
@@ -56,6 +59,7 @@ class Confirmation:
     designs: dict[str, Design]
     peaks: list[Stretch]
     stretches: list[Stretch]
+    busiest: Stretch
     runs: pd.DataFrame
     elsewhere_s: dict[Design, NDArray[np.float64]]
 
@@ -95,9 +99,10 @@ class _Run(NamedTuple):
     result: "Future[dict[str, Any]]"
 
 
-def confirm(site: Site, found: Found, seeds: Sequence[int], pool: Pool, store: JobStore) -> Confirmation:
-    """Run every option over the whole period. ``store`` keeps each SUMO run as it finishes."""
-    designs = _options(site, found)
+def confirm(
+    site: Site, found: Found, designs: dict[str, Design], seeds: Sequence[int], pool: Pool, store: JobStore
+) -> Confirmation:
+    """Run the options ``designs`` over the whole period. ``store`` keeps each SUMO run as it finishes."""
     peaks = hours.peaks(site.periods)
     stretches = hours.confirmed(site.periods, found.dynamic.design)
     compared = list(dict.fromkeys(design for option, design in designs.items() if option not in _PEAKS_ONLY))
@@ -116,7 +121,8 @@ def confirm(site: Site, found: Found, seeds: Sequence[int], pool: Pool, store: J
         store.keep(job)
     table = pd.DataFrame(run.result.result() | run._asdict() for run in runs).drop(columns="result")
     elsewhere_s = dict(zip(compared, np.reshape(elsewhere.result(), (-1, len(seeds))), strict=True))
-    return Confirmation(designs, peaks, stretches, table, elsewhere_s)
+    busiest = next(filter(hours.busiest(site.periods, HOUR_S).overlaps, stretches))
+    return Confirmation(designs, peaks, stretches, busiest, table, elsewhere_s)
 
 
 def _submitted(
@@ -130,6 +136,7 @@ def _submitted(
     """Submit each option on each stretch and seed. Options that are the same design share their runs."""
     junction = msgspec.to_builtins(site.choices.junction)
     shared = key_of(junction, conditions.options.described(), conditions.signals, fingerprint(AGENT))
+    busiest = hours.busiest(site.periods, HOUR_S)
     jobs: dict[str, Future[dict[str, Any]]] = {}
     for (n, seed), stretch in itertools.product(enumerate(seeds), stretches):
         day, periods = site.check_day(n)
@@ -138,7 +145,7 @@ def _submitted(
         traffic = key_of(shared, demand.clock_s, demand.edges_s.tolist(), demand.counts.tolist(), peaks)
         for option, design in designs.items():
             control = option if option in _PEAKS_ONLY else ""
-            if control and not peaks:
+            if (control and not peaks) or (control in _AGENTS and not stretch.overlaps(busiest)):
                 continue
             key = key_of(traffic, design, control, seed)
             if key not in jobs:
@@ -146,7 +153,8 @@ def _submitted(
             yield _Run(option, stretch, seed, day, jobs[key])
 
 
-def _options(site: Site, found: Found) -> dict[str, Design]:
+def options_of(site: Site, found: Found) -> dict[str, Design]:
+    """The design of each option that a study reports."""
     choices = site.choices
     designs = {FIXED: found.fixed, TIMETABLE: found.dynamic.design}
     if choices.dynamic:
@@ -184,12 +192,21 @@ def _episode(
     elif control:
         controller = _Adaptive(conditions.controller([design], [demand]), signals_too=control == AGENT_ALONE)
     scratch = Scratch()
-    measured = [] if control in (ADAPTIVE, AGENT_ALONE) else peaks
+    measured = [] if control in _AGENTS else peaks
     recording = recording_options(scenario.networks()[0].signals[0], scratch.path) if measured else []
     trace = Trace()
+    before_draining: dict[str, Any] = {}
+
+    def watch(out: Outcome) -> None:
+        if not before_draining:
+            trace(world, out)
+            if world.elapsed_s(0) >= demand.duration_s:
+                measures = world.metrics(0)
+                before_draining.update(queue=measures["queue"], lane_switches=measures["lane_switches"])
+
     with World([scenario], sumo_args=recording, native=[0] * controller.native, quiet=True) as world:
-        (result,) = play(world, controller, [seed], lambda out: trace(world, out))
-    result["queue"] *= 1 + DRAIN_S / demand.duration_s  # a mean over the hours that had traffic
+        (result,) = play(world, controller, [seed], watch)
+    result |= before_draining
     return result | {"trace": trace.plain(), "movements": _movements(scenario, seed, scratch, measured)}
 
 

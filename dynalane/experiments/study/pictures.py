@@ -71,8 +71,9 @@ def queue_chart(confirmation: Confirmation, stretch: Stretch, options: Sequence[
     runs = confirmation.runs[confirmation.runs["stretch"].isin([stretch])]
     for option, colour in zip(options, _OPTION_COLOURS, strict=False):
         traces = runs.loc[runs["option"] == option, "trace"].tolist()
+        if not traces:
+            continue
         hours = stretch.start_s / 3600 + np.array(min((trace["minutes"] for trace in traces), key=len)) / 60
-        hours = hours[hours <= stretch.end_s / 3600 + 1e-6]
         queue = smoothed(np.mean([trace["queue"][: len(hours)] for trace in traces], 0))
         axis.plot(hours, queue, color=colour, label=option)
     axis.set(title=stretch.words(), ylabel="waiting vehicles per lane")

@@ -73,7 +73,8 @@ def summary_text(summary: dict[str, Any], folder: Path) -> str:
     ]
     lines += [f"To build: {line}" for line in summary["works"]]
     lines += [f"To settle it: {line}" for line in summary["would_settle"]]
-    lines += ["", f"{'Around the peaks, on SUMO':<46}{'queue':>7}{'delay_s':>9}{'jams':>6}"]
+    title = f"On SUMO, {summary['options_hours']}"
+    lines += ["", f"{title:<46}{'queue':>7}{'delay_s':>9}{'jams':>6}"]
     controls = {ADAPTIVE: f"{AGENT}, actuated", AGENT_ALONE: AGENT, TODAY_PLAN: "fixed time"}
     for row in _shown_options(summary):
         label = f"{row['option']} ({controls.get(row['option'], 'actuated signals')})"
@@ -158,6 +159,7 @@ def _write_page(findings: Findings, summary: dict[str, Any], animation: tuple[st
             pictures.queue_chart(confirmation, one, names) for one in confirmation.peak_stretches()
         ],
         animation=animation,
+        repainted=any(not one.modes or site.choices.works(one).exits for one in site.choices.changes(design)),
         timetabled=bool(dynamic_markings(confirmation.designs[TIMETABLE])),
         junction=site.choices.junction,
         built=site.choices.built(site.choices.today),

@@ -106,6 +106,7 @@ def summarise(findings: Findings, own_tables: dict[str, pd.DataFrame]) -> dict[s
         "check_days": sorted(set(runs["day"]) - {"", str(site.days.day)}),
         "hours_studied": [stretch.words() for stretch in hours.whole(site.periods)],
         "hours": [stretch.words() for stretch in confirmation.stretches],
+        "options_hours": confirmation.busiest.words(),
         "peaks": [peak.words() for peak in confirmation.peaks],
         "seeds": sorted(set(runs["seed"])),
         "signals": findings.found.conditions.signals,
@@ -150,8 +151,8 @@ def _verdicts(findings: Findings) -> pd.DataFrame:
 
 
 def _options(confirmation: Confirmation) -> pd.DataFrame:
-    """Each option in the peaks on SUMO, and what it saves there against the best fixed lanes."""
-    stretches = confirmation.peak_stretches()
+    """Each option around the busiest hour on SUMO, and what it saves there against the best fixed lanes."""
+    stretches = [confirmation.busiest]
     fixed = confirmation.by_seed(FIXED, stretches)
     rows = []
     for option in confirmation.designs:

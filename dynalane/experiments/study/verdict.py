@@ -70,8 +70,9 @@ def decide(site: Site, found: Found, confirmation: Confirmation) -> Verdict:
 def _savings(site: Site, confirmation: Confirmation) -> dict[tuple[str, str], Saving]:
     """Each comparison in which the two options differ."""
     designs = confirmation.designs
-    pairs = [(REPAINT, TODAY)] if designs[REPAINT] != designs[TODAY] else []
-    if designs[FIXED] not in (designs[TODAY], designs[REPAINT]):
+    repainted = designs.get(REPAINT, designs[TODAY])
+    pairs = [(REPAINT, TODAY)] if repainted != designs[TODAY] else []
+    if designs[FIXED] not in (designs[TODAY], repainted):
         pairs.append((FIXED, TODAY))
     if dynamic_markings(designs[TIMETABLE]):
         pairs = [(TIMETABLE, TODAY), (TIMETABLE, FIXED), *pairs]
@@ -103,7 +104,12 @@ def _approach(site: Site, found: Found, option: str, in_doubt: str, marking: Mar
         return ApproachVerdict(side, CANNOT_TELL, site.unanswerable[side])
     if marking not in choices.today:
         saving = proposals[option].savings[marking]
-        words = f"{wording.change(site, marking)} That {saving.words()}."
+        subject = (
+            "With the other changes made, that"
+            if len(choices.changes(proposals[option].design)) > 1
+            else "That"
+        )
+        words = f"{wording.change(site, marking)} {subject} {saving.words()}."
         return ApproachVerdict(side, DYNAMIC if marking.modes else REPAINT_LANES, words, saving)
     if in_doubt and any(other.side == side for other in choices.changes(proposals[in_doubt].design)):
         return ApproachVerdict(

@@ -15,7 +15,9 @@ from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FOLDER
 @click.argument("source", metavar="COUNTS")
 @click.option("--out", type=NEW_FOLDER, required=True, help="A folder for the report and its tables.")
 @click.option("--today", help='The lanes as they are now, as "L S S R" or "N: L60 S SR; E: ...".')
-@scenario_options.scenario_options("counts", "routes", "at_signal", "match")
+@scenario_options.scenario_options(
+    "counts", "routes", "at_signal", "match", "protocol", "phases", "sensors", "vary"
+)
 @click.option("--scenario", type=FILE, help="A scenario file with the junction's lanes, bays and signals.")
 @click.option("--survey", type=FILE, help="Turning counts of the same junction, for STDiff to learn from.")
 @click.option(
