@@ -2,10 +2,14 @@
 
 python benchmarks/routes.py scaling
 python benchmarks/routes.py coarse NETWORK FILE=SIGNAL... --out DIR [--simulate DAYS]
+python benchmarks/routes.py control NETWORK MODEL --out DIR
 
 ``coarse`` takes a file of five-minute turning counts for each signal. The last fifth of the days is pooled to hourly
 approach totals, of which a fifth is removed, and the week before is the survey. The routes of ten whole weekdays
 are compared with the true counts. The inputs are left in DIR, for training on.
+
+``control`` plays a model, and each rule as tuned to the day, on the evening peaks of ten weekdays after those that the
+model was trained on. It uses SUMO, and the true counts that ``coarse`` left in DIR.
 """
 
 import argparse
@@ -17,7 +21,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dynalane import load_scenario, read_counts, refine
+from dynalane import checkpoints, load_scenario, read_counts, refine, run_episode
+from dynalane.experiments.episodes import tuned_name
 from dynalane.experiments.routes import validation
 from dynalane.experiments.routes.output import write_routes
 from dynalane.flows.faults import find_faults
@@ -28,17 +33,19 @@ from dynalane.sumo_networks.tools import binary
 PERIOD = {"start": "06:00", "end": "20:00"}
 MISSING_SHARE = 0.2
 TEST_DAYS = 10
+PEAK = {"start": "16:00", "end": "18:00"}
+RULES = ("webster", "actuated", "max-pressure", "advanced-mp")
 
 
 def scaling(folder: Path) -> None:
     """CPU time for a row of signals 300 m apart, with synthetic 15-minute counts of 14 hours."""
     for signals in (1, 5, 50):  # the first loads the libraries
         net = folder / f"{signals}.net.xml"
-        grid = (
-            f"--grid.x-number {max(signals, 2)} --grid.y-number 1 --grid.length 300 --grid.attach-length 300"
+        words = f"--grid --grid.x-number {max(signals, 2)} --grid.y-number 1 --grid.length 300 -L 2".split()
+        words += (
+            ["--grid.attach-length", "300", "-j", "traffic_light", "--no-turnarounds", "--alphanumerical-ids", "false"]
         )
-        subprocess.run([binary("netgenerate"), "-g", *grid.split(), "-j", "traffic_light", "--no-turnarounds",
-                        "--alphanumerical-ids", "false", "-L", "2", "-o", net], check=True, capture_output=True)  # fmt: skip
+        subprocess.run([binary("netgenerate"), *words, "-o", net], check=True, capture_output=True)
         times = pd.date_range("2024-05-14 06:00", periods=56, freq="15min")
         sites = [f"{k}/0" for k in range(signals)]
         keys = pd.MultiIndex.from_product(
@@ -90,9 +97,31 @@ def coarse(net: Path, files: list[str], out: Path, simulate: int) -> None:
         print(f"{day}: {shares} of {len(table)}", flush=True)
 
 
+def control(net: Path, model: str, out: Path) -> None:
+    """Print each controller's measures by day, their means, and the model's lead over the best rule."""
+    true = read_counts(out / "true.csv.gz")
+    true = true[true["time"].dt.normalize() > max(checkpoints.describe(Path(model))["days"])]
+    whole = load_scenario(net, counts=true, days=(true["time"].min(), true["time"].max()), **PEAK).days
+    weekdays = [day for day in whole if day.weekday() < 5]
+    rows = []
+    for k in np.linspace(0, len(weekdays) - 1, TEST_DAYS).astype(int):
+        scenario = load_scenario(net, counts=true, day=weekdays[k], **PEAK)
+        for name in (*RULES, model):
+            result = run_episode(scenario, tuned_name(name, scenario), int(k))
+            rows.append((weekdays[k], name, result["queue"], result["delay_s"], result["jammed"]))
+            print(*rows[-1], result["controller"], flush=True)
+    table = pd.DataFrame(rows, columns=["day", "controller", "queue", "delay_s", "jammed"])
+    for measure in ("queue", "delay_s"):
+        by_day = table.pivot(index="day", columns="controller", values=measure)
+        best = by_day[list(RULES)].mean().idxmin()
+        change = 100 * (by_day[model] / by_day[best] - 1)
+        print(by_day.mean().round(3).to_string())
+        print(f"{measure} against {best}: {change.mean():+.1f}% +- {2.26 * change.sem():.1f} (95%)")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["scaling", "coarse"])
+    parser.add_argument("what", choices=["scaling", "coarse", "control"])
     parser.add_argument("network", type=Path, nargs="?")
     parser.add_argument("files", nargs="*")
     parser.add_argument("--out", type=Path)
@@ -101,5 +130,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.what == "scaling":
             scaling(Path(scratch))
+        elif arguments.what == "control":
+            control(arguments.network, arguments.files[0], arguments.out)
         else:
             coarse(arguments.network, arguments.files, arguments.out or Path(scratch), arguments.simulate)

@@ -9,6 +9,18 @@ from dynalane.experiments.cli import scenario_options, shared_options, stdiff_op
 from dynalane.experiments.cli.flags import as_flags
 from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FILE
 
+_NOT_FOR_FILES = (
+    "counts",
+    "days",
+    "routes",
+    "saturation_loss",
+    "timing",
+    "protocol",
+    "phases",
+    "sensors",
+    "vary",
+)
+
 
 @click.command("flows")
 @click.argument("source", metavar="COUNTS")
@@ -23,7 +35,7 @@ from dynalane.experiments.cli.shared_options import FILE, MODEL, NEW_FILE
     flag_value="native",
     help="With --network, also simulate the routes in SUMO: under its own programmes, or this controller.",
 )
-@scenario_options.scenario_options("counts", "days", "saturation_loss", "timing", "routes")
+@scenario_options.scenario_options(*_NOT_FOR_FILES)
 @click.option("--survey", type=FILE, help="Turning counts of the same sites, for STDiff to learn from.")
 @click.option("--model", type=MODEL, help="A folder written by refine --save-model, in place of --survey.")
 @stdiff_options.shares
