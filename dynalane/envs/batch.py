@@ -12,6 +12,7 @@ from dynalane.envs.engines.choice import REFERENCE_ENGINE, require_members
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.scenarios.overrides import Options, as_number
+from dynalane.envs.snapshots import Snapshot, restore_snapshot
 from dynalane.envs.spaces import MaskedMultiDiscrete
 from dynalane.envs.task import ObservationFn, RewardFn, Task
 from dynalane.envs.world import World
@@ -89,13 +90,12 @@ class Batch:
         self.signal_axis = (len(self.signal_ids),) if network or len(self.signal_ids) > 1 else ()
         self.leading = self.signal_axis if num_envs is None else (self.members, *self.signal_axis)
         self.choices = self.world.shape.choices
-        self.nvec = np.array(
-            [_nvec([one.signals[s] for one in networks], self.choices) for s in self.signal_indices]
-        )
+        versions = {one.signals(network) for one in set(scenarios) for network in one.networks()}
+        self.nvec = np.array([_nvec([one[s] for one in versions], self.choices) for s in self.signal_indices])
         self.world_rows = self.world.rows_of(range(self.members)).reshape(self.members, -1)[
             :, self.signal_indices
         ]
-        self.task = Task(self.world.shape, self.world_rows.size, observation, reward)
+        self.task = Task(self.world, self.world_rows.ravel(), observation, reward)
         self.masks = np.ones((self.world_rows.size, sum(self.choices)), np.bool_)
         self._all_signals = self.signal_ids == ids
         self._action_shape = (self.world_rows.size, len(self.choices))
@@ -133,6 +133,15 @@ class Batch:
         if table is not None:
             members = list(seeds)
             out = self.world.start_in(table[self.world.rows_of(members)], members)
+        if not self._all_signals:
+            out = self._controlled(out)
+        self.masks = out.mask
+        return out
+
+    def restore(self, saved: Snapshot, members: list[int]) -> Outcome:
+        """Put a snapshot into ``members``."""
+        restore_snapshot(self.world, saved, members)
+        out = self.world.observe()
         if not self._all_signals:
             out = self._controlled(out)
         self.masks = out.mask

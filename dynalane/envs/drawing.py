@@ -101,7 +101,7 @@ def draw(world: World, member: int) -> NDArray[np.uint8]:
     for pose in world.poses(member):
         _draw_vehicle(canvas, pose)
     minutes, seconds = divmod(world.elapsed_s(member), 60)
-    phase = network.signals[0].phases[displays[0].phase].name if world.signals == 1 else ""
+    phase = displays[0].signal.phases[displays[0].phase].name if world.signals == 1 else ""
     canvas.text((24, 32), f"{minutes // 60}:{minutes % 60:02}:{seconds:02}   {phase}", anchor="lm")
     return np.array(canvas.image.reduce(_OVERSAMPLING))
 

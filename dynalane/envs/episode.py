@@ -1,8 +1,9 @@
 """An episode: the network, the traffic and the settings that one ``reset`` puts in an engine."""
 
 import abc
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.flow_file import stream_movements, write_flows
 from dynalane.flows.vehicles import Vehicles, junction_vehicles
+from dynalane.sumo_networks.programme import shortest_cycle
 from dynalane.sumo_networks.topology import Network, Signal
 
 
@@ -39,24 +41,44 @@ class Flows(NamedTuple):
         return np.asarray(np.diff(totals).T / np.maximum(np.diff(edges_s), 1)[:, None])
 
 
+@functools.lru_cache(maxsize=64)
+def with_basic_phases(network: Network) -> tuple[Signal, ...]:
+    """Its signals, each with only the phases of its basic cycle: four on a usual junction."""
+    return tuple(
+        replace(signal, phases=tuple(signal.phases[p] for p in shortest_cycle(signal)))
+        for signal in network.signals
+    )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Episode(abc.ABC):
     """What any engine needs to know of an episode.
 
     Attributes:
+        scenario: The ``Scenario`` that makes it again from its seed.
         seed: SUMO's seed, and that of the vehicles where they are drawn.
         begin_s: Its start on SUMO's clock, by which signals' own programmes run.
+        basic_phases: Whether controllers have only the phases of each signal's basic cycle.
+        may_teleport: Whether the configuration's ``time-to-teleport`` holds.
         saturation_loss: The share by which discharge is slower on dynamic lanes.
         configured: The options that the user's SUMO configuration sets, by their long names without dashes.
     """
 
+    scenario: Any = field(default=None, repr=False)
     network: Network
     seed: int
     duration_s: int
     begin_s: float = 0.0
     timing: Timing = field(default_factory=Timing)
     saturation_loss: float = 0.0
+    basic_phases: bool = False
+    may_teleport: bool = True
     configured: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def signals(self) -> tuple[Signal, ...]:
+        """The network's signals, with the phases that a controller may choose."""
+        return with_basic_phases(self.network) if self.basic_phases else self.network.signals
 
     @abc.abstractmethod
     def sumo_options(self, folder: Path) -> list[str]:

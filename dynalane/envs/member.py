@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dynalane.envs.batch import Batch
 from dynalane.envs.control.features import HIGH, View, observation_size
 from dynalane.envs.scenarios.base import Scenario
+from dynalane.envs.sensing.lane_view import LaneView
 from dynalane.envs.spec import Spec
 from dynalane.envs.world import episode_spec
 from dynalane.errors import InputError
@@ -60,9 +61,9 @@ class Member:
         return spaces.Box(0, HIGH, (self.world.signals * observation_size(self.world.shape),), np.float32)
 
     def state(self) -> NDArray[np.float32]:
-        """For a central critic: the default observation of every signal, controlled or not, one after another."""
+        """For a central critic: the default observation of every signal, controlled or not, with no sensors between."""
         rows = self._running_rows("state")
-        return np.ravel(self.world.observe(None, rows).observation[rows])
+        return np.ravel(self.world.observe(None, rows, exact=True).observation[rows])
 
     def metrics(self) -> dict[str, Any]:
         """The measures of the episode so far."""
@@ -79,9 +80,15 @@ class Member:
         flags = self._batch.masks.shape[1]
         return self._batch.masks.reshape(-1, *self._batch.signal_axis, flags)[self._member].copy()  # type: ignore[no-any-return]
 
-    def view(self, observation: Any) -> View[Any]:
-        """Default observations by name and in natural units, such as ``view(observation).waiting``."""
-        return View(observation, self.world.shape)
+    def view(self, observation: Any = None) -> View[Any]:
+        """Default observations, or else the present ones, by name and in natural units: ``view().waiting``."""
+        rows = self._batch.world_rows[self._member]
+        if observation is None:
+            self._running_rows("view")
+            observation = (
+                self.world.observe(None, rows.copy()).observation[rows].reshape(*self._batch.signal_axis, -1)
+            )
+        return LaneView(observation, self.world.shape, functools.partial(self.world.lanes_behind, rows))
 
     def render(self) -> Any:
         """A picture of the roads, if ``render_mode`` is ``"rgb_array"``. It needs no display."""

@@ -13,6 +13,7 @@ from dynalane.envs.batch import RENDERING, Batch, as_seed, reset_options
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.member import Member
 from dynalane.envs.scenarios.load import ScenarioLike
+from dynalane.envs.snapshots import Snapshot, take_snapshot
 from dynalane.envs.task import select
 from dynalane.envs.world import SEEDS
 from dynalane.errors import InputError
@@ -108,6 +109,18 @@ class ParallelNetworkEnv(Member, ParallelEnv):  # type: ignore[misc]
             dict.fromkeys(agents, over),
             infos,
         )
+
+    def snapshot(self) -> Snapshot:
+        """The environment as it stands, for :meth:`restore`. It needs the fast engine."""
+        return take_snapshot(self.world, [0], [self._random.bit_generator.state] if self._random else [])  # type: ignore[list-item]
+
+    def restore(self, saved: Snapshot) -> tuple[dict[str, Any], Infos]:
+        """Go on from a snapshot of this environment or one like it. Returns the observations and infos of then."""
+        out = self._batch.restore(saved, [0])
+        self._random = self._random or np.random.default_rng()
+        self._random.bit_generator.state = saved.seed_states[0]
+        self.agents = [] if self.world.is_over(0) else list(self.signal_ids)
+        return self._observations(out), self._infos(out)
 
     def close(self) -> None:
         """Stop the simulator."""

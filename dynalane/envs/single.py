@@ -4,10 +4,13 @@ import inspect
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
 
 from dynalane.envs.batch import RENDERING, Batch, as_seed, reset_options
+from dynalane.envs.control.step import Outcome
 from dynalane.envs.member import Member
 from dynalane.envs.scenarios.load import ScenarioLike
+from dynalane.envs.snapshots import Snapshot, take_snapshot
 from dynalane.envs.world import SEEDS
 
 _NOT_RUNNING = "No episode is running: call reset()."
@@ -23,6 +26,7 @@ class _SingleEnv(Member, gym.Env[Any, Any]):
         super().__init__(Batch(scenario, None, None, network, **settings), 0)
         self._task = self._batch.task
         self._running = False
+        self._time_limit: TimeLimit[Any, Any] | None = None
         self.observation_space = self._task.observation_space(self._batch.leading)
 
     def reset(
@@ -34,13 +38,31 @@ class _SingleEnv(Member, gym.Env[Any, Any]):
         super().reset(seed=seed)
         out = self._batch.reset({0: int(self.np_random.integers(SEEDS)) if seed is None else seed}, modes)
         self._running = True
-        leading = self._batch.leading
-        info = {"applied": out.applied.reshape(*leading, -1), "action_mask": self.action_masks()}
-        return self._task.observations(out, leading), info
+        if self.world.max_steps:
+            self._time_limit = _calling_time_limit() or self._time_limit
+        return self._presented(out)
+
+    def snapshot(self) -> Snapshot:
+        """The environment as it stands, for :meth:`restore`. It needs the fast engine."""
+        return take_snapshot(self.world, [0], [self.np_random.bit_generator.state])  # type: ignore[list-item]
+
+    def restore(self, saved: Snapshot) -> tuple[Any, dict[str, Any]]:
+        """Go on from a snapshot of this environment or one like it. Returns the observation and info of then."""
+        out = self._batch.restore(saved, [0])
+        self.np_random.bit_generator.state = saved.seed_states[0]
+        self._running = not self.world.is_over(0)
+        if self._time_limit:
+            self._time_limit._elapsed_steps = -(-self.world.elapsed_s(0) // saved.episodes[0].timing.step_s)
+        return self._presented(out)
 
     def close(self) -> None:
         """Stop the simulator, which then finishes its output files."""
         self.world.close()
+
+    def _presented(self, out: Outcome) -> tuple[Any, dict[str, Any]]:
+        leading = self._batch.leading
+        info = {"applied": out.applied.reshape(*leading, -1), "action_mask": self.action_masks()}
+        return self._task.observations(out, leading), info
 
     def _end_episode(self) -> dict[str, Any]:
         """The measures of the episode that has just ended."""
@@ -77,6 +99,7 @@ class IntersectionEnv(_SingleEnv):
     ``action_space.sample`` accepts. The last step's ``metrics`` holds the episode's measures.
 
     **Copies:** ``copy.deepcopy`` and ``pickle`` work at any time on the fast engine, and between episodes on SUMO.
+    On the fast engine, :meth:`snapshot` and :meth:`restore` go back in time at far less cost.
 
     Args:
         scenario: A built-in name, a ``.toml`` or a ``.sumocfg`` with one signal.
@@ -164,6 +187,14 @@ class NetworkEnv(_SingleEnv):
         if over := self.world.is_over(0):
             info["metrics"] = self._end_episode()
         return self._task.observations(out), float(rewards.dot(self._lane_shares)), False, over, info
+
+
+def _calling_time_limit() -> TimeLimit[Any, Any] | None:
+    """The wrapper of ``gym.make`` through which ``reset`` was called. Going back in time must turn its count back."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not TimeLimit.reset.__code__:
+        frame = frame.f_back
+    return frame.f_locals["self"] if frame else None
 
 
 def _step_limit_of_make() -> int | None:

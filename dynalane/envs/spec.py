@@ -1,8 +1,10 @@
 """What a controller is told of the junctions that it controls."""
 
 import functools
+import weakref
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from dynalane.envs.control.features import Array, View
 from dynalane.envs.control.state import Shape, State
 from dynalane.envs.episode import Episode, Flows
+from dynalane.envs.sensing.lane_view import LaneReadings, LaneView
+from dynalane.errors import InputError
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Network, Signal
 
 
@@ -33,16 +37,19 @@ class Spec:
     Args:
         episodes: One for each member. ``state`` has a row for each of their signals.
         rows: The rows that make up this batch.
+        world: The world in which the episodes run, if they do.
     """
 
-    def __init__(self, state: State, shape: Shape, episodes: Sequence[Episode], rows: Sequence[int]) -> None:
+    def __init__(
+        self, state: State, shape: Shape, episodes: Sequence[Episode], rows: Sequence[int], world: Any = None
+    ) -> None:
+        self._world = world and weakref.ref(world)
         per_member = len(episodes[0].network.signals)
         self.shape = shape
         self._rows = list(rows)
         self._episodes = [episodes[row // per_member] for row in rows]
         self.signals: list[Signal] = [
-            episode.network.signals[row % per_member]
-            for episode, row in zip(self._episodes, rows, strict=True)
+            episode.signals[row % per_member] for episode, row in zip(self._episodes, rows, strict=True)
         ]
         self._expected: dict[int, Flows] = {}
         state = State(*(array[self._rows] for array in state))
@@ -63,13 +70,18 @@ class Spec:
         names = ("step_s", "min_green_s", "yellow_s", "all_red_s", "max_red_s", "hold_s", "duration_s")
         self.timing: dict[str, NDArray[np.int64]] = {name: junction[name].astype(np.int64) for name in names}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_world": None}
+
     def __len__(self) -> int:
         return len(self.signals)
 
     def expected(self, junction: int) -> Flows:
         """The demand that a planner would expect at one junction of the batch."""
         if junction not in self._expected:
-            self._expected[junction] = self._episodes[junction].expected_flows(self.signals[junction])
+            episode = self._episodes[junction]
+            signals = episode.network.signals
+            self._expected[junction] = episode.expected_flows(signals[self._rows[junction] % len(signals)])
         return self._expected[junction]
 
     @functools.cached_property
@@ -107,8 +119,8 @@ class Spec:
         return [sorted(others) for others in joined]
 
     def view(self, observations: Array) -> View[Array]:
-        """Observations by name and in natural units."""
-        return View(observations, self.shape)
+        """Observations by name and in natural units. That of the latest ones also has counts by lane."""
+        return LaneView(observations, self.shape, self._lanes_behind)
 
     def split(self, masks: Array) -> tuple[Array, Array]:
         """Flat masks as ``[..., phase]`` and ``[..., dynamic lane, mode]``."""
@@ -116,6 +128,18 @@ class Spec:
         return masks[..., :phases], masks[..., phases:].reshape(
             *masks.shape[:-1], self.shape.dynamic_lanes, 2
         )
+
+    def _lanes_behind(self, observations: Any) -> LaneReadings:
+        lanes: LaneReadings = world_of(self).lanes_behind(self._rows, observations)
+        return lanes
+
+
+def world_of(spec: Spec) -> Any:
+    """The ``World`` that ``spec`` is of. A controller that reads it knows more than any real one could."""
+    world = spec._world and spec._world()
+    if world is None:
+        raise InputError("This needs the spec of a running environment.")
+    return world
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,8 +8,9 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from dynalane.envs.control.features import HIGH, View, observation_size
-from dynalane.envs.control.state import Shape
 from dynalane.envs.control.step import Outcome
+from dynalane.envs.sensing.lane_view import LaneView
+from dynalane.envs.world import World
 from dynalane.errors import InputError
 
 ObservationFn = Callable[[View[Any]], ArrayLike | Mapping[str, ArrayLike]]
@@ -21,22 +22,30 @@ _CUSTOM_BOUND = 1e9
 
 
 class Task:
-    """Turns the rules' outcome for ``rows`` junctions into what their agents see and earn."""
+    """Turns the rules' outcome for some ``rows`` of a world into what their agents see and earn."""
 
     def __init__(
-        self, shape: Shape, rows: int, observation: ObservationFn | None, reward: RewardFn | None
+        self,
+        world: World,
+        rows: NDArray[np.int64],
+        observation: ObservationFn | None,
+        reward: RewardFn | None,
     ) -> None:
         for name, function in (("observation", observation), ("reward", reward)):
             if function is not None and not callable(function):
                 raise InputError(f"`{name}` is a function of the named view, not {function!r}.")
-        self.shape = shape
-        self.rows = rows
+        self.world = world
+        self.shape = shape = world.shape
+        self.world_rows = rows
+        self.rows = len(rows)
         self.observation_function = observation
         self.reward_function = reward
         self._shapes: Any = None
         if observation:
             with np.errstate(all="ignore"):
-                example = self._observe(observation, np.zeros((rows, observation_size(shape)), np.float32))
+                example = self._observe(
+                    observation, np.zeros((self.rows, observation_size(shape)), np.float32)
+                )
             self._shapes = each_array(np.shape, example)
 
     def observation_space(self, leading: tuple[int, ...] = ()) -> spaces.Box | spaces.Dict:
@@ -62,10 +71,13 @@ class Task:
         return each_array(lambda array: array.reshape(leading + array.shape[1:]), seen)
 
     def rewards(self, out: Outcome) -> Any:
-        """``[junction]`` rewards."""
+        """``[junction]`` rewards. Sensors never change them."""
         if self.reward_function is None:
             return out.reward
-        rewards = _numbers(self.reward_function(View(out.observation, self.shape), out.reward), "reward")
+        exact = out.observation
+        if self.world.sight.readings:
+            exact = self.world.observe(None, self.world_rows, exact=True).observation[self.world_rows]
+        rewards = _numbers(self.reward_function(self._view(exact, exact=True), out.reward), "reward")
         if np.atleast_1d(rewards).shape != (self.rows,):
             raise InputError(
                 f"`reward` must return one number for each junction, of shape ({self.rows},), not {rewards.shape}."
@@ -73,7 +85,10 @@ class Task:
         return rewards.astype(np.float64).reshape(self.rows)
 
     def _observe(self, function: ObservationFn, default: NDArray[np.float32]) -> Any:
-        return each_array(self._with_rows, function(View(default, self.shape)))
+        return each_array(self._with_rows, function(self._view(default, exact=False)))
+
+    def _view(self, observations: NDArray[np.float32], *, exact: bool) -> View[Any]:
+        return LaneView(observations, self.shape, lambda _: self.world.sight.lanes(self.world_rows, exact))
 
     def _with_rows(self, values: Any) -> NDArray[np.float32]:
         array = _numbers(values, "observation")

@@ -1,5 +1,6 @@
 """The environments that ``gym.make_vec`` returns: many junctions, or many networks, stepped together."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from dynalane.envs.control.features import View
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.member import Member
 from dynalane.envs.scenarios.load import ScenarioLike
+from dynalane.envs.sensing.lane_view import LaneView
+from dynalane.envs.snapshots import SeedState, Snapshot, for_each, take_snapshot
 from dynalane.envs.spec import Spec
 from dynalane.envs.task import select
 from dynalane.envs.world import SEEDS
@@ -31,6 +34,17 @@ class VectorMember(Member):
         self.action_space = envs.single_action_space
         self.metadata = envs.metadata
         self.spec = envs.spec
+        self._envs = envs
+
+    def snapshot(self) -> Snapshot:
+        """This member as it stands."""
+        return self._envs.snapshot(self._member)
+
+    def restore(self, saved: Snapshot) -> tuple[Any, Info]:
+        """Put a snapshot of one environment into this member. Returns its observation and info."""
+        observations, info = self._envs.restore(saved, self._member)
+        own = {name: info[name][self._member] for name in ("applied", "action_mask")}
+        return select(observations, self._member), own
 
     def get_wrapper_attr(self, name: str) -> Any:
         """The attribute ``name``."""
@@ -66,7 +80,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(action_space, self.num_envs)
         self.batch = batch
         self._members: dict[int, VectorMember] = {}
-        self._generators: dict[int, np.random.Generator] = {}
+        self._seed_states: dict[int, SeedState] = {}  # never changed in place, so snapshots share them
+        self._generator = np.random.default_rng(0)  # takes on one of those states to draw from it
         self._ended = np.zeros(self.num_envs, np.bool_)
         self._everyone = np.ones(self.num_envs, np.bool_)
         self._rows_shape = (*batch.leading, -1)
@@ -106,6 +121,23 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         terminated = np.zeros(self.num_envs, np.bool_)
         return observations, self._member_rewards(rewards, info), terminated, truncated, info
 
+    def snapshot(self, members: ArrayLike | None = None) -> Snapshot:
+        """One member, a list of them or by default all, as they stand. It needs the fast engine."""
+        chosen = self._chosen(members)
+        return take_snapshot(self.world, chosen, [self._seed_states.get(member, {}) for member in chosen])
+
+    def restore(self, saved: Snapshot, members: ArrayLike | None = None) -> tuple[Any, Info]:
+        """Put a snapshot into ``members``, by default all. A snapshot of one environment is copied into each.
+
+        Returns:
+            The observations and info of the whole batch, as ``reset`` does.
+        """
+        chosen = self._chosen(members)
+        out = self.batch.restore(saved, chosen)
+        self._seed_states.update(zip(chosen, for_each(saved.seed_states, chosen), strict=True))
+        self._ended[chosen] = self.world.over()[chosen]
+        return self.batch.task.observations(out, self.batch.leading), self._info(out)
+
     def action_masks(self) -> NDArray[np.bool_]:
         """``[member, ...]`` what the next actions may choose."""
         return self.batch.masks.reshape(self._rows_shape).copy()
@@ -126,14 +158,19 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return batch_space(self.member(0).state_space, self.num_envs)
 
     def state(self) -> NDArray[np.float32]:
-        """``[member, ...]`` the default observation of every signal, controlled or not, one after another."""
+        """``[member, ...]`` the default observation of every signal, controlled or not, with no sensors between."""
         if len(self.world.episodes) < self.num_envs:
             raise InputError("Call reset() before state().")
-        return np.reshape(self.world.observe().observation, (self.num_envs, -1))
+        return np.reshape(self.world.observe(exact=True).observation, (self.num_envs, -1))
 
-    def view(self, observations: Any) -> View[Any]:
-        """The default observations by name and in natural units."""
-        return View(observations, self.world.shape)
+    def view(self, observations: Any = None) -> View[Any]:
+        """Default observations, or else the present ones, by name and in natural units."""
+        rows = self.batch.world_rows
+        if observations is None:
+            if len(self.world.episodes) < self.num_envs:
+                raise InputError("Call reset() before view().")
+            observations = self.world.observe().observation[rows].reshape(self._rows_shape)
+        return LaneView(observations, self.world.shape, functools.partial(self.world.lanes_behind, rows))
 
     def render(self) -> Any:
         """A picture of each member, if ``render_mode`` is ``"rgb_array"``."""
@@ -168,6 +205,17 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     def close_extras(self, **kwargs: Any) -> None:
         """Stop the engine."""
         self.world.close()
+
+    def _chosen(self, members: ArrayLike | None) -> list[int]:
+        if members is None:
+            return list(range(self.num_envs))
+        numbers = np.atleast_1d(members)
+        if numbers.dtype == np.bool_ and numbers.shape == (self.num_envs,):
+            numbers = np.flatnonzero(numbers)
+        valid = numbers.dtype.kind in "iu" and numbers.ndim == 1 and numbers.size > 0
+        if not valid or numbers.min() < 0 or numbers.max() >= self.num_envs:
+            raise InputError(f"`members` is one or more of 0 to {self.num_envs - 1}, not {members!r:.80}.")
+        return list(numbers.tolist())
 
     def _member_rewards(self, rewards: NDArray[np.float64], info: Info) -> NDArray[np.float64]:
         """The rewards that ``step`` returns, from those of the rows."""
@@ -205,9 +253,13 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     ) -> Outcome:
         chosen = {}
         for member, seed in seeds.items():
-            if seed is not None or member not in self._generators:
-                self._generators[member] = seeding.np_random(seed)[0]
-            chosen[member] = int(self._generators[member].integers(SEEDS)) if seed is None else seed
+            if seed is not None or member not in self._seed_states:
+                generator = seeding.np_random(seed)[0]
+            else:
+                generator = self._generator
+                generator.bit_generator.state = self._seed_states[member]
+            chosen[member] = int(generator.integers(SEEDS)) if seed is None else seed
+            self._seed_states[member] = dict(generator.bit_generator.state)
         out = self.batch.reset(chosen, modes, out)
         self._ended[list(seeds)] = False
         return out

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -18,15 +19,18 @@ from dynalane.envs.engines.choice import ENGINES, REFERENCE_ENGINE, engine_class
 from dynalane.envs.episode import Episode
 from dynalane.envs.jams import LOCKED_S, find_jam
 from dynalane.envs.scenarios.base import Scenario
+from dynalane.envs.sensing.lane_view import LaneReadings
+from dynalane.envs.sight import Sight
 from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
-from dynalane.sumo_networks.topology import CROSSING, Signal
+from dynalane.sumo_networks.topology import CROSSING, Network, Signal
 
 SEEDS = 2**31
 """Seeds are taken modulo this, the range of SUMO's."""
 
 _INT64 = np.dtype(np.int64)
 _in_range = pinned(in_range)
+_observe_all = pinned(observe_all)
 
 
 class Display(NamedTuple):
@@ -46,6 +50,7 @@ class World:
 
     Attributes:
         choices: ``[row, 1 + lanes]`` how many values each entry of an action may have. It may be lowered in place.
+        tables: ``[member, byte]`` views of all that it holds of its members, apart from their episodes and vehicles.
 
     Args:
         native: The signals that keep their own programmes.
@@ -76,22 +81,31 @@ class World:
                 able = [name for name in ENGINES if not engine_class(name).cannot_run(scenario, options)]
                 advice = f" Use the {able[0]} engine." if able else ""
                 raise InputError(f"The {engine} engine cannot run {lacking}.{advice}")
-        for timing, network in {(one.timing, net): None for one in distinct for net in one.networks()}:
-            timing.check([signal for s, signal in enumerate(network.signals) if s not in native])
+        timed = {(one.timing, one.signals(net)): None for one in distinct for net in one.networks()}
+        for timing, signals in timed:
+            timing.check([signal for s, signal in enumerate(signals) if s not in native])
         networks = list({network: None for scenario in distinct for network in scenario.networks()})
         if len({len(network.signals) for network in networks}) > 1:
             raise InputError("The scenarios of one batch must have the same number of signals.")
         self.scenarios = list(scenarios)
         self.max_steps = max_steps
         self.signals = len(networks[0].signals)
-        self.shape = Shape.of(signal for network in networks for signal in network.signals)
+        self.networks = networks
+        self.shape = Shape.of(signal for _, signals in timed for signal in signals)
         self.rows = len(scenarios) * self.signals
         self.state = allocate(self.rows, self.shape)
         self.episodes: dict[int, Episode] = {}
         self.engine = engine_class(engine)(self.state, networks, options)
+        self.sight = Sight(self.engine, distinct, networks, self.shape)
         self.choices = np.tile(np.array(self.shape.choices, np.int64), (self.rows, 1))
         self._outcome = [(part.shape, part.dtype) for part in Outcome.empty(self.rows, self.shape)]
-        self._view_clocks()
+        self._make_views()
+
+    @functools.cached_property
+    def layout(self) -> tuple[Any, ...]:
+        """What another world must share with this one for members to be moved between them."""
+        sizes = [table.shape[1] for table in self.tables]
+        return (*self.shape, *sizes, frozenset(self.engine.options.native), *map(_digest, self.networks))
 
     def reset(self, seeds: Mapping[int, int], out: Outcome | None = None) -> Outcome:
         """Start, for each member named, the episode of its seed. Their rows of ``out`` are replaced."""
@@ -99,13 +113,30 @@ class World:
             episode = self.episodes[member] = self.scenarios[member].episode(int(seed) % SEEDS)
             _set_rows(self.state, member * self.signals, episode, self.shape, self.max_steps)
             self.engine.load(member, episode)
+            self.sight.start(member, episode)
         return self.observe(out, self.rows_of(list(seeds)) if out else None)
 
-    def observe(self, out: Outcome | None = None, rows: NDArray[np.int64] | None = None) -> Outcome:
-        """The present observations and masks, without stepping."""
-        out = out or Outcome.empty(self.rows, self.shape)
-        observe_all(self.state, np.arange(self.rows) if rows is None else rows, out)
+    def observe(
+        self, out: Outcome | None = None, rows: NDArray[np.int64] | None = None, *, exact: bool = False
+    ) -> Outcome:
+        """The present observations and masks, without stepping. ``exact`` passes by the sensors."""
+        out = out or Outcome._make(starmap(np.empty, self._outcome))
+        rows = np.arange(self.rows) if rows is None else rows
+        _observe_all(self.state, rows, out)
+        if self.sight.readings and not exact:
+            self.sight.readings.show(rows, out.observation)
         return out
+
+    def lanes_behind(self, rows: ArrayLike, observations: Any) -> LaneReadings:
+        """The counts by lane that go with ``observations``, which must be the present ones of ``rows``."""
+        rows = np.array(rows, np.int64).ravel()
+        present = self.observe(None, rows).observation[rows]
+        if not np.array_equal(present.ravel(), np.asarray(observations).ravel()):
+            raise InputError(
+                "Counts by lane are not stored in the default observation, so only the view of the latest ones has "
+                "them. To keep them, return them from the environment's `observation` function."
+            )
+        return self.sight.lanes(rows, exact=False)
 
     def start_in(
         self, modes: ArrayLike, members: Sequence[int] | None = None, out: Outcome | None = None
@@ -145,6 +176,8 @@ class World:
             raise InputError("Call reset() before step().")
         out = Outcome._make(starmap(np.empty, self._outcome))
         self.engine.step(chosen, out)
+        if self.sight.readings:
+            self.sight.after_step(out.observation)
         return out
 
     def over(self) -> NDArray[np.bool_]:
@@ -172,7 +205,7 @@ class World:
     def displays(self, member: int) -> list[Display]:
         """What each of a member's signals shows."""
         displays = []
-        for row, signal in enumerate(self.episodes[member].network.signals, member * self.signals):
+        for row, signal in enumerate(self.episodes[member].signals, member * self.signals):
             junction = self.state.junction[row]
             lanes = self.state.lane[row, : junction["dynamic_lanes"]]
             aspects = self.state.link[row, : junction["links"]].tolist()
@@ -239,7 +272,7 @@ class World:
         if len(self.episodes) < len(self.scenarios):
             raise InputError("The junction's spec is known once reset() has been called.")
         episodes = [self.episodes[member] for member in range(len(self.scenarios))]
-        return Spec(self.state, self.shape, episodes, range(self.rows) if rows is None else rows)
+        return Spec(self.state, self.shape, episodes, range(self.rows) if rows is None else rows, self)
 
     def close(self) -> None:
         """Release the engine. A later ``reset`` starts it again."""
@@ -253,14 +286,14 @@ class World:
 
     def __getstate__(self) -> dict[str, Any]:
         """An episode is stored as its seed. Views of the state are left out: a copy of one is no view."""
-        seeds = {member: episode.seed for member, episode in self.episodes.items()}
-        return vars(self) | {"episodes": seeds, "_elapsed_s": None, "_duration_s": None}
+        seeds = {member: (episode.scenario, episode.seed) for member, episode in self.episodes.items()}
+        return vars(self) | {"episodes": seeds, "_elapsed_s": None, "_duration_s": None, "tables": None}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update(stored)
-        self._view_clocks()
+        self._make_views()
         self.episodes = {
-            member: self.scenarios[member].episode(seed) for member, seed in stored["episodes"].items()
+            member: origin.episode(seed) for member, (origin, seed) in stored["episodes"].items()
         }
         for member, episode in self.episodes.items():
             self.engine.resume(member, episode)
@@ -273,7 +306,11 @@ class World:
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
-    def _view_clocks(self) -> None:
+    def _make_views(self) -> None:
+        arrays = (*self.state, self.sight.network_of, *(self.sight.readings or ()))
+        self.tables = [
+            array.reshape(len(self.scenarios), -1).view(np.uint8) for array in arrays if array.size
+        ]
         self._elapsed_s = self.state.junction["elapsed_s"][:: self.signals]
         self._duration_s = self.state.junction["duration_s"][:: self.signals]
 
@@ -281,12 +318,17 @@ class World:
 def episode_spec(scenario: Scenario, seed: int = 0) -> Spec:
     """What a controller would be told of the episode of ``seed``, with no engine started."""
     episode = scenario.episode(seed % SEEDS)
-    signals = episode.network.signals
+    signals = episode.signals
     episode.timing.check(signals)
-    shape = Shape.of(signal for network in scenario.networks() for signal in network.signals)
+    shape = Shape.of(signal for network in scenario.networks() for signal in scenario.signals(network))
     state = allocate(len(signals), shape)
     _set_rows(state, 0, episode, shape, None)
     return Spec(state, shape, [episode], range(len(signals)))
+
+
+def _digest(network: Network) -> bytes:
+    roads = [(lane.id, lane.length_m) for lane in network.lanes.values()]
+    return hashlib.sha256(repr((roads, [signal.phases for signal in network.signals])).encode()).digest()
 
 
 def _mean_delay(
@@ -304,7 +346,7 @@ def _set_rows(state: State, first: int, episode: Episode, shape: Shape, max_step
     duration_s = (
         min(episode.duration_s, max_steps * episode.timing.step_s) if max_steps else episode.duration_s
     )
-    for row, signal in enumerate(episode.network.signals, first):
+    for row, signal in enumerate(episode.signals, first):
         for array, initial in zip(state, _initial_row(signal, episode.timing, shape), strict=True):
             array[row] = initial[0]
         state.junction["duration_s"][row] = duration_s

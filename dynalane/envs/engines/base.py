@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
+from dynalane.compiled import record
 from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.episode import Episode
@@ -13,6 +14,12 @@ from dynalane.envs.jams import Standing
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.errors import InputError
 from dynalane.sumo_networks.topology import Network
+
+SIGHTING = record(i4="member lane signal movement", f4="position_m distance_m speed_ms")
+"""A vehicle on the road. ``lane`` is a place in ``Engine.lane_ids``, and ``position_m`` is from its start. On an
+approach, it has a ``movement`` of a ``signal``, at ``distance_m`` from the stop line; elsewhere ``movement`` is -1."""
+
+_NO_SNAPSHOTS = 'This engine has no snapshots. Use `engine="fast"`.'
 
 
 class Totals(NamedTuple):
@@ -90,6 +97,18 @@ class Engine(abc.ABC):
     def resume(self, member: int, episode: Episode) -> None:  # noqa: B027 (a copy usually has all that it needs)
         """Tell a fresh copy of an engine which episode a member was in."""
 
+    def save(self, members: list[int]) -> Any:
+        """All that it holds of ``members``, apart from their rows of the state."""
+        raise InputError(_NO_SNAPSHOTS)
+
+    def restore(self, saved: Any, members: list[int]) -> None:
+        """Put each member that was saved into one of ``members``, or a single one into them all."""
+        raise InputError(_NO_SNAPSHOTS)
+
+    def copy_members(self, sources: NDArray[Any], targets: NDArray[Any]) -> None:
+        """Make each target the same as its source, whose episode it is in already."""
+        raise InputError(_NO_SNAPSHOTS)
+
     @abc.abstractmethod
     def step(self, actions: NDArray[Any], out: Outcome) -> None:
         """Run one step of every member: each second a tick of the rules, then one of the vehicles."""
@@ -109,6 +128,14 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def poses(self, member: int) -> list[Pose]:
         """Every vehicle on the road."""
+
+    @abc.abstractmethod
+    def lane_ids(self, network: Network) -> list[str]:
+        """The lanes of ``network``, in the order in which :meth:`sightings` numbers them."""
+
+    @abc.abstractmethod
+    def sightings(self) -> NDArray[Any]:
+        """A ``SIGHTING`` of every vehicle on the roads of every member, but for buses at their stops."""
 
     def sumo(self, member: int) -> Any:
         """The member's own SUMO, with TraCI's domains and functions."""

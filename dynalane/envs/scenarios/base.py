@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dynalane.envs.control.timing import Timing
-from dynalane.envs.episode import Episode
+from dynalane.envs.episode import Episode, with_basic_phases
 from dynalane.envs.scenarios.overrides import Options, as_settings
+from dynalane.envs.scenarios.protocols import PROTOCOLS
+from dynalane.envs.scenarios.sensors import Sensors
 from dynalane.flows.importers import ReadOptions
-from dynalane.sumo_networks.topology import Network
+from dynalane.sumo_networks.topology import Network, Signal
 
 
 class Scenario(abc.ABC):
@@ -39,7 +41,12 @@ class Scenario(abc.ABC):
             options.refuse("vary", because="each seed draws its own vehicles already")
         self.name = name
         self.options = options
+        if options.protocol:
+            protocol = PROTOCOLS[options.protocol]
+            options = options.over(Options(timing=protocol.timing, phases=protocol.phases))
         self.timing = as_settings(options.timing, Timing)
+        self.sensors = as_settings(options.sensors, Sensors)
+        self.basic_phases = options.phases == "basic"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Scenario":
         """A scenario never changes, so copies of an environment share it."""
@@ -58,10 +65,22 @@ class Scenario(abc.ABC):
     def episode(self, seed: int) -> Episode:
         """The episode of ``seed``."""
 
+    def signals(self, network: Network) -> tuple[Signal, ...]:
+        """The signals of one of its networks, with the phases that a controller may choose."""
+        return with_basic_phases(network) if self.basic_phases else network.signals
+
     def _basics(self, network: Network, seed: int, duration_s: int) -> dict[str, Any]:
         """The fields that every kind of episode has."""
-        own = {"timing": self.timing, "saturation_loss": self.options.saturation_loss or 0.0}
-        return {"network": network, "seed": seed, "duration_s": duration_s, **own}
+        return {
+            "scenario": self,
+            "network": network,
+            "seed": seed,
+            "duration_s": duration_s,
+            "timing": self.timing,
+            "basic_phases": self.basic_phases,
+            "may_teleport": self.options.protocol is None,
+            "saturation_loss": self.options.saturation_loss or 0.0,
+        }
 
     def files_read(self) -> list[Path]:
         """The user's files that the scenario depends on."""

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from dynalane.envs.control.timing import Timing
+from dynalane.envs.scenarios.protocols import PROTOCOLS
+from dynalane.envs.scenarios.sensors import Sensors
 from dynalane.errors import InputError
 from dynalane.flows.drivers import Drivers
 from dynalane.flows.importers import ReadOptions
@@ -21,6 +23,7 @@ from dynalane.sumo_networks.junction import Junction
 MAX_DURATION_S = 7 * 86400
 MAX_SCALE = 10
 _NUMBERS = {"window_s": int, "duration_s": int, "scale": float, "vary": float, "saturation_loss": float}
+_WORDS = {"protocol": tuple(PROTOCOLS), "phases": ("all", "basic")}
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -44,6 +47,9 @@ class Options:
         saturation_loss: The share by which discharge is slower on dynamic lanes.
         drivers: ``Drivers``, or some of its fields.
         timing: ``Timing``, or some of its fields.
+        protocol: ``"resco"`` or ``"cityflow"``: that benchmark's timing and phases, where those are not given.
+        phases: ``"basic"`` leaves controllers only each signal's basic cycle, four phases on a usual junction.
+        sensors: ``Sensors``, or some of its fields: noise, dead detectors, range and delay in what controllers see.
         reading: How to read an ambiguous count file.
         routes: The route files that go with a user's ``.net.xml``.
         at_signal: On a user's network, the signal of each site of ``counts``, as ``{site: signal}`` or
@@ -69,6 +75,9 @@ class Options:
     at_signal: str | Sequence[str] | Mapping[str, str] | None = None
     match: str | Sequence[str] | Mapping[str, str] | None = None
     vary: float | None = None
+    protocol: str | None = None
+    phases: str | None = None
+    sensors: Sensors | Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.routes, str | os.PathLike):
@@ -78,6 +87,11 @@ class Options:
         for name, kind in _NUMBERS.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, as_number(value, kind, name))
+        for name, words in _WORDS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value).strip().lower())
+                if getattr(self, name) not in words:
+                    raise InputError(f"`{name}` is {' or '.join(words)}, not {value!r}.")
         if self.days is not None and (isinstance(self.days, str | dt.date) or len(self.days) != 2):
             raise InputError(f"`days` is a first and a last day, not {self.days!r}.")
         if self.day is not None:
@@ -102,9 +116,9 @@ class Options:
     def over(self, base: "Options") -> "Options":
         """``base`` with these options in place of its own."""
         merged = base.given() | self.given()
-        for group in ("drivers", "timing"):
-            if isinstance(ours := getattr(self, group), Mapping) and getattr(base, group):
-                merged[group] = msgspec.to_builtins(getattr(base, group)) | dict(ours)
+        for group in ("drivers", "timing", "sensors"):
+            if getattr(self, group) is not None and getattr(base, group):
+                merged[group] = _stated(getattr(base, group)) | _stated(getattr(self, group))
         if self.day or self.days:
             merged |= {"day": self.day, "days": self.days}
         return Options(**merged)
@@ -152,6 +166,15 @@ def as_settings(value: Any, kind: type[S]) -> S:
             else f". It has {', '.join(kind.__struct_fields__)}."
         )
         raise InputError(f"{kind.__name__}: {error}{fields}") from None
+
+
+def _stated(group: Any) -> dict[str, Any]:
+    """The fields that a group of settings states. One that is given as an object states those that are not None."""
+    if isinstance(group, msgspec.Struct):
+        return {name: value for name, value in msgspec.structs.asdict(group).items() if value is not None}
+    if not isinstance(group, Mapping):
+        raise InputError(f"A group of settings is given as a dict of some of its fields, not as {group!r}.")
+    return dict(group)
 
 
 def as_number(value: Any, kind: type, name: str) -> Any:

@@ -32,6 +32,29 @@ def _timing(ctx: click.Context, param: click.Parameter, values: tuple[str, ...])
     return timing or None
 
 
+def _sensors(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
+    sensors: dict[str, Any] = {}
+    for value in values:
+        name, _, text = (part.strip() for part in value.partition("="))
+        name = name.lower().replace("-", "_")
+        if not name or not text:
+            raise click.BadParameter(
+                f'give a name and a value, as in noise=0.2 or "dead=N left", not {value!r}.'
+            )
+        if name in ("turns", "backlog"):
+            setting: Any = click.BOOL.convert(text, param, ctx)
+        elif name == "dead" and not re.fullmatch(r"[\d.]+", text):
+            setting = [text]
+        else:
+            setting = click.FLOAT.convert(text, param, ctx)
+        if isinstance(setting, list) and isinstance(sensors.get(name), list):
+            setting = sensors[name] + setting
+        elif name in sensors:
+            raise click.BadParameter(f"{name} is given twice.")
+        sensors[name] = setting
+    return sensors or None
+
+
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "lanes": ("--lanes", {"help": 'Lanes from left to right, as "L D S R" or "N: L D S R; E: L S SR; ...".'}),
     "counts": (
@@ -47,6 +70,14 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "start": ("--from", {"metavar": "HH:MM", "help": "Start at this time of day."}),
     "end": ("--to", {"metavar": "HH:MM", "help": "End at this time of day."}),
     "scale": ("--scale", {"type": float, "help": "Multiply the demand."}),
+    "vary": (
+        "--vary",
+        {
+            "type": float,
+            "help": "On your own routes, scale each episode's demand by up to this share more or less, and "
+            "put departures off by up to two minutes.",
+        },
+    ),
     "saturation_loss": (
         "--saturation-loss",
         {"type": float, "help": "Slow discharge on dynamic lanes by this share, such as 0.23."},
@@ -59,6 +90,30 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
             "callback": _timing,
             "help": "Seconds for step_s, min_green_s, yellow_s, all_red_s, walk_clear_s, max_red_s or hold_s. "
             "Repeatable.",
+        },
+    ),
+    "protocol": (
+        "--protocol",
+        {
+            "type": click.Choice(["resco", "cityflow"], case_sensitive=False),
+            "help": "Use that benchmark's step, yellow, phases and limits.",
+        },
+    ),
+    "phases": (
+        "--phases",
+        {
+            "type": click.Choice(["all", "basic"], case_sensitive=False),
+            "help": "With basic, controllers have only each signal's basic cycle: four phases on a usual junction.",
+        },
+    ),
+    "sensors": (
+        "--sensors",
+        {
+            "multiple": True,
+            "metavar": "NAME=VALUE",
+            "callback": _sensors,
+            "help": 'What controllers see: noise=0.2, "dead=N left", range_m=100, delay_s=10, turns=false or '
+            "backlog=false. Repeatable.",
         },
     ),
     "routes": (

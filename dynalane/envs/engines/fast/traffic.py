@@ -1,6 +1,6 @@
 """One member's tables: those that it shares with others, and its own, which hold its vehicles."""
 
-from collections.abc import Mapping
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from dynalane.envs.episode import Episode
 from dynalane.flows.drivers import added_reaction_s
 from dynalane.sumo_networks.xml_files import seconds
 
+FIRST_OWN = "lanes"
+"""The table at the start of ``Traffic.memory``."""
 _COUNTERS = tuple(name for name in records.MEMBER.names or () if name not in records.TABLES)
 
 
@@ -25,7 +27,7 @@ class Traffic:
 
     Attributes:
         fixed: The tables that stay as they are while it runs, by the names of ``records.TABLES``.
-        own: Those that change.
+        memory: Those that change, one after another. The vehicles are last, and take up memory only once written.
     """
 
     def __init__(self, episode: Episode, native: frozenset[int]) -> None:
@@ -43,19 +45,45 @@ class Traffic:
         )
         blocks = min(len(departures), self._trip_tables.most_vehicles) // BLOCK + 2
         sizes = {
-            "lanes": len(self.road_map.tracks),
+            FIRST_OWN: len(self.road_map.tracks),
             "junctions": self.road_map.junctions,
             "sources": self._trip_tables.sources,
             "signal_states": len(episode.network.signals) + 1,
             "movement_states": len(self.fixed["movements"]) + 1,
             "marks": blocks // 4 + 1,
         }
-        self.own: dict[str, NDArray[Any]] = {
-            name: np.zeros(size, records.TABLES[name]) for name, size in sizes.items()
-        }
-        self.own["vehicles"] = _untouched_blocks(blocks)
+        self._places = _lay_out(sizes | {"vehicles": blocks})
+        self._find_fixed()
+        self._allocate()
+        self.memory[: self._places["vehicles"].start] = 0
         self.own["lanes"]["rule"] = self.road_map.tracks["rule"]
         programmes.start(self.own["signal_states"], episode.begin_s)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the same fixed tables, and its memory is yet to be written."""
+        return {name: value for name, value in vars(self).items() if name not in ("memory", "own")}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        self._find_fixed()
+        self._allocate()
+
+    def twin(self) -> "Traffic":
+        """Tables for another member in the same episode. They share the fixed ones; the rest are yet to be written."""
+        twin = object.__new__(Traffic)
+        vars(twin).update(vars(self))
+        vars(twin).pop("own", None)
+        twin._allocate()
+        return twin
+
+    @functools.cached_property
+    def own(self) -> dict[str, NDArray[Any]]:
+        """The tables in ``memory``."""
+        return {name: self.memory[place].view(records.TABLES[name]) for name, place in self._places.items()}
+
+    def addresses(self) -> NDArray[np.uint64]:
+        """Where each of ``records.TABLES`` is."""
+        return self._offsets + self._is_own * np.uint64(self._start)
 
     def first_record(self) -> tuple[Any, ...]:
         """Its ``MEMBER`` record as the episode starts."""
@@ -72,22 +100,16 @@ class Traffic:
         blocker_s = seconds(episode.configured.get("ignore-junction-blocker", "-1"))
         values["blocker_s"] = blocker_s if blocker_s >= 0 else NEVER
         teleport_s = seconds(episode.configured.get("time-to-teleport", "-1"))
-        values["teleport_s"] = teleport_s if teleport_s > 0 else NEVER
-        tables = self.fixed | self.own
-        return (*(tables[name].ctypes.data for name in records.TABLES), *values.values())
+        values["teleport_s"] = teleport_s if teleport_s > 0 and episode.may_teleport else NEVER
+        return (*self.addresses().tolist(), *values.values())
 
     def blocks(self, record: Any) -> NDArray[np.void]:
         """The blocks of vehicles that have been used."""
         return self.own["vehicles"][: record["capacity"] // BLOCK]
 
-    def in_use(self, record: Any) -> dict[str, NDArray[Any]]:
-        """Its own tables, as far as they have been used."""
-        return self.own | {"vehicles": self.blocks(record)}
-
-    def overwrite(self, tables: Mapping[str, NDArray[Any]]) -> None:
-        """Take over what :meth:`in_use` gave for the same episode."""
-        for name, table in tables.items():
-            self.own[name][: len(table)] = table
+    def in_use(self, capacity: int) -> NDArray[np.uint8]:
+        """``memory`` as far as it has been used, given the record's ``capacity``."""
+        return self.memory[: self._places["vehicles"].start + capacity // BLOCK * BLOCK_BYTES]
 
     def totals(self, record: Any) -> Totals:
         """The counts so far."""
@@ -104,9 +126,29 @@ class Traffic:
             collisions=int(record["collisions"]),
         )
 
+    def _find_fixed(self) -> None:
+        """Note the address of each fixed table, and the place of each other one in ``memory``."""
+        places = self._places
+        found = [
+            places[name].start if name in places else self.fixed[name].ctypes.data for name in records.TABLES
+        ]
+        self._offsets = np.array(found, np.uint64)
+        self._is_own = np.array([name in places for name in records.TABLES], np.uint64)
 
-def _untouched_blocks(count: int) -> NDArray[np.void]:
-    """Blocks on cache lines of their own. They take up memory only once written, so a full map's worth is cheap."""
-    memory = np.empty(count * BLOCK_BYTES + CACHE_LINE, np.uint8)
-    first = -memory.ctypes.data % CACHE_LINE
-    return memory[first : first + count * BLOCK_BYTES].view(records.VEHICLE_BLOCK)
+    def _allocate(self) -> None:
+        memory = np.empty(self._places["vehicles"].stop + CACHE_LINE, np.uint8)
+        address = memory.ctypes.data
+        skipped = -address % CACHE_LINE
+        self.memory = memory[skipped:]
+        self._start = address + skipped
+
+
+def _lay_out(sizes: dict[str, int]) -> dict[str, slice]:
+    """The bytes that tables with these numbers of rows take, if each starts on a cache line."""
+    places = {}
+    start = 0
+    for name, rows in sizes.items():
+        stop = start + rows * records.TABLES[name].itemsize
+        places[name] = slice(start, stop)
+        start = stop + -stop % CACHE_LINE
+    return places

@@ -83,6 +83,8 @@ def command_line(episode: Episode, options: EngineOptions, folder: Path, prefix:
         ours |= _GUI_UNDER_CONTROL
     if options.quiet:
         ours["--no-warnings"] = "true"
+    if not episode.may_teleport:
+        ours["--time-to-teleport"] = "-1"
     loading = episode.sumo_options(folder)
     ours |= dict(zip(loading[::2], loading[1::2], strict=True))
     ours |= {"--seed": str(episode.seed), "--error-log": str(folder / _LOG), _MAX_DEPART_DELAY: "-1"}

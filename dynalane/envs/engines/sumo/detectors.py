@@ -57,6 +57,7 @@ class Detectors:
             signal=[self._owner[edge] for edge in self._edges],
             start_m=[signals[self._owner[edge]].zone[edge] for edge in self._edges],
         )
+        self._approach_of = dict(zip(self._edges, zip(*self.approaches, strict=True), strict=True))
         self._crossings: dict[str, tuple[int, int]] = {}
         self._exits: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for s, signal in enumerate(signals):
@@ -80,6 +81,7 @@ class Detectors:
         self._vehicles_on = direct(sumo, "edge", "getLastStepVehicleIDs")
         self._position = direct(sumo, "vehicle", "getLanePosition")
         self._speed = direct(sumo, "vehicle", "getSpeed")
+        self._lane = direct(sumo, "vehicle", "getLaneID")
         self._stops_begun = direct(sumo, "simulation", "getStopStartingVehiclesIDList")
 
     def count_halted(self, pending: Sequence[str]) -> None:
@@ -125,6 +127,18 @@ class Detectors:
             speed_ms=list(map(self._speed, names)),
             tallies=tallies,
         )
+
+    def sightings(self) -> list[tuple[Any, ...]]:
+        """For each vehicle on the road, the fields of a ``SIGHTING`` from ``lane`` on, with the lane's id."""
+        found = []
+        for name in self.sumo.vehicle.getIDList():
+            if name not in self._at_stops:
+                lane = self._lane(name)
+                position_m = self._position(name)
+                s, start_m = self._approach_of.get(lane.rpartition("_")[0], (0, 0.0))
+                movement = self.movement_of[s].get(name, NOWHERE) if start_m else NOWHERE
+                found.append((lane, s, movement, position_m, max(start_m - position_m, 0), self._speed(name)))
+        return found
 
     def _take_halted(self) -> list[int]:
         by_edge = list(map(sum, zip(*self._halting_by_second, strict=True)))

@@ -1,5 +1,6 @@
 """The SUMO engine: carries the rules' state to one simulation for each member, and measurements back."""
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from dynalane.envs.control.lanes import is_committed
 from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
 from dynalane.envs.control.timing import MAX_STEP_S
-from dynalane.envs.engines.base import Engine, EngineOptions, MovementTotals, Pose, Totals
+from dynalane.envs.engines.base import SIGHTING, Engine, EngineOptions, MovementTotals, Pose, Totals
 from dynalane.envs.engines.sumo.command_line import command_line, users_words
 from dynalane.envs.engines.sumo.detectors import Approaches, Readings
 from dynalane.envs.engines.sumo.hosts import Host, open_host
@@ -32,6 +33,11 @@ _READING_TYPES = Readings(np.int64, np.int64, np.int64, np.float64, np.float64, 
 
 _tick_all = pinned(tick_all)
 _end_member = pinned(end_member)
+
+
+@functools.lru_cache(maxsize=64)
+def _lane_numbers(network: Network) -> dict[str, int]:
+    return {name: n for n, name in enumerate(network.lanes)}
 
 
 class SumoEngine(Engine):
@@ -71,6 +77,7 @@ class SumoEngine(Engine):
             self._sizes[row] = self.state.junction[row][["links", "dynamic_lanes"]].item()
             self._shown.pop(row, None)
             self._gated.pop(row, None)
+        self._networks[member] = episode.network
         reaction_s = added_reaction_s(episode.saturation_loss)
         setup = Setup(episode.network.signals, reaction_s, max_depart_delay_s, self.options.gui)
         signals, starts_m = self._call(member, "load", words, setup, log)
@@ -105,6 +112,20 @@ class SumoEngine(Engine):
     def poses(self, member: int) -> list[Pose]:
         return list(self._call(member, "poses"))
 
+    def lane_ids(self, network: Network) -> list[str]:
+        return list(network.lanes)
+
+    def sightings(self) -> NDArray[Any]:
+        rows = []
+        for member in list(self.hosts):
+            number = _lane_numbers(self._networks[member])
+            rows += [
+                (member, number[lane], *rest)
+                for lane, *rest in self._call(member, "sightings")
+                if lane in number
+            ]
+        return np.array(rows, SIGHTING)
+
     def sumo(self, member: int) -> Any:
         return self._host(member).handle()
 
@@ -136,6 +157,7 @@ class SumoEngine(Engine):
         self.hosts: dict[int, Host] = {}
         self._scratch: dict[int, Scratch] = {}
         self._not_started: dict[int, Episode] = {}
+        self._networks: dict[int, Network] = {}
         self._approaches: dict[int, Approaches] = {}
         # By row: its numbers of links and dynamic lanes, and the aspects and gates that SUMO was last sent.
         self._sizes: dict[int, tuple[int, int]] = {}

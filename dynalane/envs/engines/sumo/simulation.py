@@ -124,6 +124,10 @@ class Simulation:
             )
         return poses
 
+    def sightings(self) -> list[tuple[Any, ...]]:
+        """See ``Detectors.sightings``."""
+        return self.detectors.sightings()
+
     def _carry_out(self, states: list[tuple[int, str]], gates: list[Gate]) -> None:
         for s, state in states:
             self.sumo.trafficlight.setRedYellowGreenState(self.setup.signals[s].id, state)

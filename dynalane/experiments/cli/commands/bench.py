@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     metavar="[LABEL=]S",
     help="As for run, or with a period: day@07:00-09:00. Repeatable; tidal by default.",
 )
-@scenario_options.scenario_options("days")
+@scenario_options.scenario_options()
 @click.option("--seeds", type=int, default=5, help="How many seeds.")
 @click.option("--first-seed", type=int, default=0, help="The first of them.")
 @scenario_options.engine("sumo")

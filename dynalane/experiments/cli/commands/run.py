@@ -32,7 +32,7 @@ def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     default="advanced-mp+queue",
     help="SIGNAL+LANES, a shipped agent, a trained folder or module:object.",
 )
-@scenario_options.scenario_options("days")
+@scenario_options.scenario_options()
 @shared_options.seed
 @scenario_options.engine("sumo")
 @click.option(

@@ -1,0 +1,1 @@
+"""What controllers can see beyond the default observation, and the sensors that may distort all of it."""
