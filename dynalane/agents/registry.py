@@ -6,6 +6,7 @@ from pathlib import Path
 from dynalane import checkpoints
 from dynalane.agents import user_code
 from dynalane.agents.controller import Controller
+from dynalane.agents.foresight.controller import Foresight
 from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.heuristics.lanes import LANE_RULES
 from dynalane.agents.heuristics.signals import SIGNAL_RULES
@@ -18,21 +19,21 @@ def model_folder(name: str) -> Path | None:
     """The checkpoint that ``name`` stands for: shipped weights, or a folder that ``train`` wrote."""
     if name in SHIPPED:
         return SHIPPED[name]
-    return Path(name) if not RuleController.parse(name) and Path(name).is_dir() else None
+    return Path(name) if not _built_in(name) and Path(name).is_dir() else None
 
 
 def make_controller(name: str | Path) -> Controller:
     """A rule pair with its defaults, a shipped agent, a trained folder, or a user's ``module:object``."""
     if isinstance(name, Path):
         return _load_agent(name)
-    if rules := RuleController.parse(name):
-        return rules
+    if controller := _built_in(name):
+        return controller
     if folder := model_folder(name):
         return _load_agent(folder)
     if not user_code.is_user_code(name):
         raise InputError(
             f"There is no controller {name!r}. Use SIGNAL+LANES ({', '.join(SIGNAL_RULES)} + {', '.join(LANE_RULES)}), "
-            f"{', '.join(SHIPPED)}, a folder written by training, or module:object."
+            f"{', '.join(SHIPPED)}, foresight, a folder written by training, or module:object."
         )
     return user_code.load_controller(name)
 
@@ -42,11 +43,16 @@ def fingerprint(name: str) -> str:
     if folder := model_folder(name):
         record = checkpoints.describe(folder)
         return hashlib.sha256(repr((record["sha256"], record.get("settings"))).encode()).hexdigest()
-    if RuleController.parse(name):
+    if _built_in(name):
         return ""
     if not user_code.is_user_code(name):
         make_controller(name)  # to say which controllers there are
     return user_code.held_digest(name)
+
+
+def _built_in(name: str) -> Controller | None:
+    """The controller that needs no file, if ``name`` is one."""
+    return RuleController.parse(name) or Foresight.parse(name)
 
 
 def _load_agent(folder: Path) -> Controller:

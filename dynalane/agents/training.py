@@ -27,6 +27,7 @@ from dynalane.settings import Settings
 
 DEFAULT_BUDGET_S = 600
 _EPISODE_S = 3600  # training plays random stretches of this length, so that a batch spans the whole day
+_VARY = 0.2  # so that a map's one set of trips is not learned by heart
 log = logging.getLogger(__name__)
 
 
@@ -69,7 +70,7 @@ def train(
     start = _model_to_start_from(init)
     earlier = _model_to_resume(folder, resume)
     agent, chosen = _settings(agent, dict(settings or {}), folder if earlier else start)
-    loaded = _scenario(scenario, overrides)
+    loaded = _scenario(scenario, overrides, may_vary=not earlier or "vary" in earlier.get("scenario", {}))
     _guard_log(folder, loaded, bool(earlier), force)
     engine = engine or earlier.get("engine") or practice_engine(loaded, "Training")
 
@@ -162,14 +163,18 @@ def _settings(agent: str, changes: dict[str, Any], model: Path | None) -> tuple[
         raise InputError(f"A setting of {agent} is wrong: {error}") from None
 
 
-def _scenario(scenario: ScenarioLike | None, overrides: dict[str, Any]) -> Scenario:
+def _scenario(scenario: ScenarioLike | None, overrides: dict[str, Any], may_vary: bool) -> Scenario:
     if isinstance(scenario, Scenario):
         return load_scenario(scenario, **overrides)
     counted = overrides.get("counts") is not None
     defaults: dict[str, Any] = {"window_s": _EPISODE_S}
     if counted and not (overrides.get("day") or overrides.get("days")):
         overrides = overrides | {"days": ("0001-01-01", "9999-12-31")}
-    return load_scenario(scenario or ("day" if counted else "random"), **defaults | overrides)
+    name = scenario or ("day" if counted else "random")
+    loaded = load_scenario(name, **defaults | overrides)
+    if may_vary and loaded.repeats_vehicles and "vary" not in overrides:
+        return load_scenario(name, vary=_VARY, **defaults | overrides)
+    return loaded
 
 
 def _guard_log(folder: Path, scenario: Scenario, resuming: bool, force: bool) -> None:
