@@ -36,6 +36,8 @@ _SB3 = (
     "[e.step([e.action_space.sample() for _ in range(e.num_envs)]) for _ in range(100)]"
 )
 _STEPS = "; e.reset(seed=0); [e.step(e.action_space.sample()) for _ in range(100)]"
+_SNAPSHOTS = "; e.reset(seed=0); [e.restore(e.snapshot(n % e.num_envs)) for n in range(100)]"
+_BY_LANE = "; e.reset(seed=0); [e.view(e.step(e.action_space.sample())[0]).lane_vehicles for _ in range(100)]"
 
 # What {n} stands for, its usual value, and the command. A later case may read what an earlier one wrote.
 CASES = {
@@ -43,6 +45,8 @@ CASES = {
     "--help": ("", 0, "--help"),
     "gym.make, 100 steps": ("s", 8640, f'-c "{_SINGLE}{_STEPS}"'),
     "make_vec, 100 steps": ("members", 256, f'-c "{_VECTOR}{_STEPS}"'),
+    "snapshot and restore, 100 times": ("members", 256, f'-c "{_VECTOR}{_SNAPSHOTS}"'),
+    "counts by lane, 100 steps": ("members", 256, f'-c "{_VECTOR}{_BY_LANE}"'),
     "Network-v0, 100 steps": ("signals", 3, f'-c "{_NETWORK}{_STEPS}"'),
     "Network-v0 by make_vec, 100 steps": ("signals", 3, f'-c "{_NETWORKS}{_STEPS}"'),
     "Sb3VecEnv on a corridor, 100 steps": ("signals", 3, f'-c "{_SB3}"'),
@@ -63,6 +67,13 @@ CASES = {
     "stdiff infer": ("days", 7, "stdiff infer pooled-{n}.npz --model city-7 --out inferred-{n}.npz"),
     "run, a tuned rule": ("h", 2, "run day --from 02:00 --to {end}"),
     "run, mtgad-plus": ("h", 2, "run day --from 02:00 --to {end} --controller mtgad-plus"),
+    "run, foresight": ("h", 2, "run day --from 02:00 --to {end} --controller foresight --engine fast"),
+    "run --sensors": (
+        "h",
+        2,
+        "run day --from 02:00 --to {end} --no-tune --sensors noise=0.2 --sensors range_m=100 --sensors delay_s=10",
+    ),
+    "run --protocol": ("signals", 3, "run corridor-{n} --protocol resco --no-tune --engine fast"),
     "train for 1 s": ("days", _DAYS, "train mtgad-plus --counts fine-{n}.csv --budget 1s --out agent-{n}"),
     "train for a number of steps": ("steps", 20_000, "train mtgad-plus --steps {n} --out stepped-{n}"),
     "bench, fast engine": (

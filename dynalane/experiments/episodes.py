@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from dynalane import __version__, checkpoints
 from dynalane.agents.controller import Controller, as_controller
+from dynalane.agents.foresight.controller import Foresight
 from dynalane.agents.heuristics import tuning
 from dynalane.agents.heuristics.controller import RuleController
 from dynalane.agents.registry import make_controller, model_folder
@@ -97,8 +98,11 @@ def run_episode(
     if tune and not tunable:
         raise InputError("`tune` is for a named rule with parameters, such as advanced-mp+queue.")
     native = range(len(loaded.networks()[0].signals)) if playing.native else ()
-    if native and settings.get("timing"):
-        raise InputError("`timing` does not apply: native keeps the network's own programme.")
+    for setting in ("timing", "phases", "sensors"):
+        if native and settings.get(setting):
+            raise InputError(f"`{setting}` does not apply: native keeps the network's own programme.")
+    if isinstance(playing, Foresight) and settings.get("sensors"):
+        raise InputError("`sensors` does not apply: foresight reads none, and knows every vehicle.")
     with World([loaded], engine, gui=gui, sumo_args=sumo_args, native=native, quiet=quiet) as world:
         require_vehicles(loaded)
         if name and tunable and (tune or (tune is None and fastest_engine(loaded) != REFERENCE_ENGINE)):
@@ -116,6 +120,7 @@ def run_episode(
         if isinstance(playing, RuleController)
         else name or object_name(controller),
         "trained_on_this_day": name is not None and trained_on(name, loaded),
+        "knows_future": isinstance(playing, Foresight),
         "scenario": loaded.described(),
         "seed": int(seed),
         "engine": engine,

@@ -11,7 +11,6 @@ from dynalane.envs.engines.choice import engine_class
 from dynalane.envs.spec import Spec, world_of
 from dynalane.errors import InputError
 
-NOTE = "foresight is a reference that knows every future vehicle. No real controller can."
 _NAME = re.compile(r"\s*foresight\s*(?:\(([^()]*)\))?\s*")
 _WIDTHS = range(32, 16385)
 _USUAL_WIDTH = 512
@@ -58,7 +57,7 @@ class Foresight(Controller):
         self._episodes = [world.episodes[member] for member in range(world.rows)]
         steps = (-(-spec.timing["duration_s"] // spec.timing["step_s"])).tolist()
         self._modes = [
-            plan_lanes(episode, count, max(self._width(count) // 8, _WIDTHS[0]))
+            plan_lanes(episode, count, max(self._width(count) // 4, _WIDTHS[0]))
             for episode, count in zip(self._episodes, steps, strict=True)
         ]
         self._plan = np.zeros((len(spec), max(steps) + 1, len(spec.shape.choices)), np.int64)

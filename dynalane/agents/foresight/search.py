@@ -18,15 +18,14 @@ from dynalane.envs.wrappers import joint_actions, joint_masks
 ENGINE = "fast"
 _LANE_CANDIDATES = 256
 _LANES_EVERY_S = 120
-_SWITCH_COST = (
-    500  # vehicle-seconds; without it the search would switch for the rule's luck, which does not carry over
-)
+_SWITCH_COST = 500  # in vehicle-seconds; or lanes would be switched for chance gains that other phases lose
 _STILL_TO_WAIT_S = 5  # a candidate's score adds this for each waiting vehicle
 _MOVING_SHARE = 0.6  # and this share of it for each that approaches
 _KEPT_SHARE = 1 / 128  # of the beam, for each state of the signal
-_TRACE_BITS = (
-    4  # for each step: candidates count as one if they have agreed for as many steps as fill a trace
-)
+_PHASES_TRIED = 3  # at each choice; with all eight, a beam of the same width finds worse plans
+_PRESENT_MERIT = 1e6
+_NEAR_BANDS = 3  # within 75 m
+_TRACE_BITS = 4  # for each step, so candidates whose last 16 phases agree count as one
 
 
 def plan_lanes(episode: Episode, steps: int, width: int) -> NDArray[np.int64]:
@@ -87,6 +86,8 @@ def plan_phases(
     steps, lanes = modes.shape
     with _world(episode, width, steps) as world:
         beam = Beam(world, episode.seed)
+        spec = world.spec([0])
+        serves = (spec.serves[0] & spec.signalled[0]).T.astype(np.float32)
         junctions = world.state.junction
         actions = np.zeros_like(world.choices)
         actions[:, 1 : 1 + lanes] = first
@@ -96,9 +97,10 @@ def plan_phases(
             states = junctions["phase"] * 1024 + np.where(
                 has_choice, -1, junctions["change_s"] + junctions["green_s"]
             )
-            scores = beam.cost + _to_come(View(out.observation, world.shape))
+            seen = spec.view(out.observation)
+            scores = beam.cost + _to_come(seen)
             ranked = beam.ranked(scores, states, max(round(width * _KEPT_SHARE), 1))
-            actions[:, 0] = beam.branch(ranked, out.mask[:, : world.shape.phases])
+            actions[:, 0] = beam.branch(ranked, _worth_trying(seen, spec.split(out.mask)[0], serves))
             actions[:, 1 : 1 + lanes] = modes[step]
             beam.trace = (beam.trace << _TRACE_BITS) + actions[:, 0].astype(np.uint64)
             out = world.step(actions)
@@ -110,6 +112,16 @@ def _world(episode: Episode, members: int, steps: int) -> World:
     scenario = copy.copy(episode.scenario)
     scenario.sensors = Sensors()
     return World([scenario] * members, ENGINE, max_steps=steps)
+
+
+def _worth_trying(
+    seen: View[Any], allowed: NDArray[np.bool_], serves: NDArray[np.float32]
+) -> NDArray[np.bool_]:
+    """``[member, phase]`` of the allowed phases, the present one and those that would serve the most vehicles soon."""
+    soon = seen.waiting + seen.moving[..., :_NEAR_BANDS].sum(-1)
+    merit = np.where(allowed, soon @ serves + _PRESENT_MERIT * seen.phase, -1)
+    places = np.argsort(np.argsort(-merit, kind="stable"))
+    return np.asarray(allowed & (places < _PHASES_TRIED))
 
 
 def _to_come(seen: View[Any]) -> NDArray[Any]:

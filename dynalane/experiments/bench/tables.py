@@ -14,7 +14,7 @@ from dynalane.experiments.statistics import Estimate
 OVERALL = "all (geometric mean)"
 COMPARED = ("queue", "delay_s", "travel_s")
 _AVERAGED = ("wait_s", "stops", "lane_switches", "unfinished", "teleports", "collisions")
-_FLAGS = ("trained_on_this_day", "outdated")
+_FLAGS = ("trained_on_this_day", "outdated", "knows_future")
 _TINY = 1e-9  # keeps the logarithm of an empty queue finite
 
 
@@ -32,6 +32,7 @@ def episode_table(record: Record) -> pd.DataFrame:
             | {"jam_since_s": jam.get("since_s"), "jam_where": jam.get("where")}
             | {name: result[name] for name in ("engine", "trained_on_this_day", "format")}
             | {"model": one.name, "as_run": result["controller"], "outdated": outdated(one)}
+            | {"knows_future": result.get("knows_future", False)}
             | {"training_steps": result.get("training_steps", np.nan)}
             | {"synthetic": result["scenario"]["synthetic"], **result["versions"]}
         )

@@ -10,7 +10,11 @@ from dynalane.experiments.statistics import Estimate
 
 _CAPTIONS = {"queue": "Queue per lane", "delay_s": "Delay (s)", "travel_s": "Travel time (s)"}
 _FORMS = {"queue": ".2f", "delay_s": ".1f", "travel_s": ".1f"}
-_REMARKS = {"trained_on_this_day": "trained on this day", "outdated": "its files have changed since"}
+_REMARKS = {
+    "trained_on_this_day": "trained on this day",
+    "outdated": "its files have changed since",
+    "knows_future": "a reference that knows the future",
+}
 _SCENARIOS_ABREAST = 4
 _EQUAL_STEPS = 1.05  # a learner overshoots its steps by up to one batch
 _MARKDOWN = {ord(mark): f"\\{mark}" for mark in "\\|<[*`"} | {ord("\n"): " "}
@@ -109,7 +113,7 @@ def _training_lines(episodes: pd.DataFrame) -> list[str]:
 
 def _latex_table(rows: pd.DataFrame, key: str) -> list[str]:
     scenarios = list(rows["scenario"].unique())
-    best = rows[~(rows["jammed"] > 0)].groupby("scenario")[key].min()
+    best = rows[~(rows["jammed"] > 0) & ~rows["knows_future"]].groupby("scenario")[key].min()
     cells = {
         (row["controller"], row["scenario"]): _latex_cell(row, key, best) for row in rows.to_dict("records")
     }
@@ -121,7 +125,7 @@ def _latex_table(rows: pd.DataFrame, key: str) -> list[str]:
     over = "training and evaluation seeds" if (rows["models"] > 1).any() else "evaluation seeds"
     caption = rf"{_CAPTIONS[key]}: the mean and its 95\% interval over {over}. The lowest is in bold."
     for n, (flag, text) in enumerate(_REMARKS.items()):
-        caption += f" $^{'ab'[n]}${text.capitalize()}." * bool(rows[flag].any())
+        caption += f" $^{'abc'[n]}${text.capitalize()}." * bool(rows[flag].any())
     return [
         r"\begin{table}",
         r"\centering",
@@ -144,9 +148,9 @@ def _latex_cell(row: Row, key: str, best: pd.Series) -> str:
     if np.isnan(row[key]):
         return "--"
     text = format(row[key], _FORMS[key])
-    if row[key] == best[row["scenario"]]:
+    if row[key] == best.get(row["scenario"]):
         text = rf"\mathbf{{{text}}}"
     if half := _number(row[f"{key}_high"] - row[key], _FORMS[key]):
         text += rf" \pm {half}"
-    marks = "".join(mark for mark, flag in zip("ab", _REMARKS, strict=True) if row[flag])
+    marks = "".join(mark for mark, flag in zip("abc", _REMARKS, strict=True) if row[flag])
     return f"${text}^{{{marks}}}$" if marks else f"${text}$"

@@ -64,6 +64,10 @@ def command(
         result = run_episode(scenario, controller, progress=True, **arguments, **settings)
     if result["trained_on_this_day"]:
         log.warning("%s was trained on this day, so the result flatters it.", controller)
+    if result["knows_future"]:
+        log.warning(
+            "%s is a reference that knows every future vehicle, as no real controller can.", controller
+        )
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:
