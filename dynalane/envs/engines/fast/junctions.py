@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from dynalane.envs.engines.fast.driving.records import CROSS, MERGE, SPLIT
+from dynalane.envs.engines.fast.driving.records import BAR, CROSS, MERGE, SPLIT
 from dynalane.sumo_networks.topology import Lane
 
 
@@ -107,9 +107,15 @@ def _relate(
         return
     wanted = first.connection.get("keepClear", "1").lower() not in ("0", "false")
     first.keeps_clear = wanted and "1" in request["foes"]
-    first.overlaps += [
-        (other.vias[0], SPLIT) for other in ways if other.source == way.source and other is not way
+    siblings = [
+        via for other in ways if other.source == way.source and other is not way for via in other.vias
     ]
+    for via in way.vias:
+        via.overlaps += [(sibling, SPLIT) for sibling in siblings]
+    if last is first:
+        first.overlaps += [
+            (other.vias[0], BAR) for other in priority if other.vias[1:] and other.source != way.source
+        ]
     foes = marked(request["foes"])
     for other in ways:
         if other.source != way.source and (other.target == way.target or other in foes):

@@ -188,12 +188,14 @@ class RoadMap:
             for k, via in enumerate(vias, first)
             for other, kind in via.overlaps
         ]
-        owners, conflicts = find_conflicts(self.lanes, np.array(pairs, np.int64).reshape(-1, 3))
+        owners, conflicts = find_conflicts(self.lanes, tracks, np.array(pairs, np.int64).reshape(-1, 3))
+        # From an inner waiting point, a driver sets off only when all paths across the way are clear.
+        conflicts["from_m"][(tracks["entry"][owners] != owners) & (conflicts["kind"] == records.CROSS)] = 0
         conflicts["bit"] = tracks["bit"][conflicts["other"]]
         np.bitwise_or.at(tracks["foes"], owners, conflicts["bit"])
         tracks["conflicts"] = np.bincount(owners, minlength=len(tracks))
         tracks["first_conflict"] = tracks["conflicts"].cumsum() - tracks["conflicts"]
-        self.tables["conflicts"] = conflicts
+        self.tables["conflicts"] = conflicts[np.lexsort((conflicts["bit"], owners))]
 
     def _add_feeders(self, vias: Sequence[Via]) -> None:
         before: list[list[int]] = [[] for _ in self.lanes]

@@ -34,7 +34,14 @@ from dynalane.envs.engines.fast.driving.records import (
     trip_at,
     vehicle_at,
 )
-from dynalane.envs.engines.fast.driving.tracks import clear, free_slot, put_on, take_slot, vehicle_ahead
+from dynalane.envs.engines.fast.driving.tracks import (
+    clear,
+    free_slot,
+    handle_of,
+    put_on,
+    take_slot,
+    vehicle_ahead,
+)
 from dynalane.flows.arrivals import random_bits
 
 _GIVEN_LANE, _FIRST_LANE, _RANDOM_LANE, _FREE_LANE, _BEST_LANE, _LIKELY_LANE = range(len(LANE_CHOICES))
@@ -129,7 +136,8 @@ def _enter(member: Any, number: int) -> bool:
     at_start = trip.place_choice == _GIVEN_PLACE and trip.position <= kind.length_m + 2 * _CLEARANCE_M
     if at_start and last.position - last.length_m - kind.gap_m < trip.position:
         return False
-    car = vehicle_at(member, free_slot(member))
+    slot = free_slot(member)
+    car = vehicle_at(member, handle_of(slot))
     _describe(member, car, departure, trip)
     car.plan = trip.plan + index
     car.limit = min(track_at(member, k).speed * car.speed_factor, car.top_speed)
@@ -140,9 +148,9 @@ def _enter(member: Any, number: int) -> bool:
     else:
         placed = find_place(member, car, k, trip.place_choice, speed, may_slow)
     if not placed:
-        clear(car)
+        clear(member, car)
         return False
-    take_slot(member)
+    take_slot(member, slot)
     car.departure = number
     car.random = np.uint32(random_bits(member))
     return True
@@ -163,11 +171,13 @@ def _describe(member: Any, car: Any, departure: Any, trip: Any) -> None:
     car.top_speed = min(kind.max_speed, kind.desired_speed * departure.speed_factor)
     car.driving = 1
     car.start_m = ZERO
+    car.shared_out_s = departure.due_s - np.float32(member.now_s)
     car.advised_speed = FAR_M
     car.gain = ZERO
     car.free_right_s = ZERO
     car.thought_s = member.now_s
     car.asked_s = -2
+    car.stopping_s = -2
     car.blocker = NOBODY
     car.halt = trip.first_halt
     # It was counted as an arrival when it became due.

@@ -17,7 +17,7 @@ from dynalane.envs.engines.fast.driving.records import (
     vehicle_at,
 )
 from dynalane.envs.engines.fast.driving.right_of_way import heads_for
-from dynalane.envs.engines.fast.driving.tracks import next_track, vehicle_behind
+from dynalane.envs.engines.fast.driving.tracks import next_track, overhang, vehicle_behind
 
 
 @kernel
@@ -56,12 +56,10 @@ def _leader_beyond(member: Any, car: Any, k: int, plan: int, sight_m: Any) -> tu
     start_m = ZERO
     while start_m + track.length_m < sight_m:
         start_m += track.length_m
-        lane = lane_at(member, k)
-        leaver = vehicle_at(member, lane.leaver)
-        if lane.leaver != NOBODY and lane.leaver != car.handle and leaver.departure == lane.leaver_departure:
-            shift_m = leaver.start_m - lane.left_at_m
-            if leaver.position + shift_m < leaver.length_m:
-                return int(lane.leaver), start_m + shift_m
+        leaver = vehicle_at(member, lane_at(member, k).leaver)
+        overhangs, shift_m = overhang(member, lane_at(member, k))
+        if overhangs and leaver.handle != car.handle:
+            return int(leaver.handle), start_m + shift_m
         k = next_track(member, track, plan)
         if k < 0:
             break

@@ -10,6 +10,7 @@ import numpy as np
 
 from dynalane.compiled import kernel
 from dynalane.envs.control.state import HALTING_MS
+from dynalane.envs.engines.fast.driving.memory import with_mark
 from dynalane.envs.engines.fast.driving.records import BLOCK, FAR_M, NEVER, NOBODY, SLOT_BYTES, vehicle_at
 
 ZERO = np.float32(0)
@@ -86,10 +87,14 @@ def last_chance(car: Any) -> Any:
 @kernel
 def find_leaders(member: Any, block: int) -> None:
     """Make each vehicle's obstacle the place where the back of its leader on the same track would stop."""
-    for slot in range(BLOCK):
-        car = vehicle_at(member, block + SLOT_BYTES * slot)
-        leader = vehicle_at(member, car.ahead)
-        car.obstacle_m = place_behind(car, leader) + car.gap_m if member.mixed_braking else leader.tail_m
+    if member.mixed_braking:
+        for slot in range(BLOCK):
+            car = vehicle_at(member, block + SLOT_BYTES * slot)
+            car.obstacle_m = place_behind(car, vehicle_at(member, car.ahead)) + car.gap_m
+    else:
+        for slot in range(BLOCK):
+            car = vehicle_at(member, block + SLOT_BYTES * slot)
+            car.obstacle_m = vehicle_at(member, car.ahead).tail_m
 
 
 @kernel
@@ -105,14 +110,18 @@ def prepare(member: Any, block: int) -> int:
         car.sight_m = car.position + stopping_distance(wanted_speed(car), car) + car.gap_m
         # The back of a vehicle that has left the track may be this far short of its end.
         watch_m = car.watch_m - (longest_m if car.ahead == NOBODY else LINE_GAP_M)
-        looking = _marked(looking, slot, (min(car.sight_m, car.obstacle_m) > watch_m) | collides)
+        looking = with_mark(looking, slot, (min(car.sight_m, car.obstacle_m) > watch_m) | collides)
     return int(looking)
 
 
 @kernel
 def move(member: Any, block: int) -> int:
-    """Drive a block for a second. Returns a bit for each vehicle that has passed its end."""
-    past = np.int32(0)
+    """Drive a block for a second. Returns a bit for each vehicle that has passed its end.
+
+    The next ``BLOCK`` bits are for those whose time has come to consider their lanes.
+    """
+    now_s = member.now_s
+    marks = np.int32(0)
     for slot in range(BLOCK):
         car = vehicle_at(member, block + SLOT_BYTES * slot)
         following = safe_speed(car.obstacle_m - car.position, car, car.reaction_s)
@@ -124,23 +133,9 @@ def move(member: Any, block: int) -> int:
         car.advised_speed = FAR_M
         _count_time(car, speed)
         car.think_s = min(car.think_s, car.eager_s if following < car.limit - _HELD_UP_MS else NEVER)
-        past = _marked(past, slot, car.position > car.end_m)
-    return int(past)
-
-
-@kernel
-def thinking(member: Any, block: int) -> int:
-    """A bit for each vehicle of a block whose time has come to consider its lane."""
-    now_s = member.now_s
-    due = np.int32(0)
-    for slot in range(BLOCK):
-        due = _marked(due, slot, vehicle_at(member, block + SLOT_BYTES * slot).think_s <= now_s)
-    return int(due)
-
-
-@kernel
-def _marked(marks: Any, slot: int, marked: bool) -> Any:
-    return np.int32(marks | np.int32(np.int32(marked) << np.int32(slot)))
+        marks = with_mark(marks, slot, car.position > car.end_m)
+        marks = with_mark(marks, slot + BLOCK, car.think_s <= now_s)
+    return int(marks)
 
 
 @kernel

@@ -28,12 +28,14 @@ from dynalane.envs.engines.fast.driving.krauss import (
     wanted_speed,
 )
 from dynalane.envs.engines.fast.driving.records import (
+    ARRIVAL,
     FAR_M,
     HALT,
     LEFT_SIDE,
     NEVER,
     NOBODY,
     PLANNED_EDGES,
+    RED,
     RIGHT_SIDE,
     kind_at,
     lane_at,
@@ -97,6 +99,9 @@ def consider_lane(member: Any, car: Any) -> None:
             return
         if not towards_best and beside_m - car.position - own_queue_m < needed_m:
             continue
+        keeps_right = side < 0 and kind.keep_right > ZERO
+        if beside_m <= _WORTHWHILE_S * car.speed and not (offset or keeps_right or _was_asked(member, car)):
+            continue
         hopeful = True
         if here < ZERO:
             leader, shift_m = leader_on(member, car, car.track, car.plan, car.ahead)
@@ -105,6 +110,11 @@ def consider_lane(member: Any, car: Any) -> None:
             return
     if not hopeful:
         car.eager_s = member.now_s + 2 * _PAUSE_S
+
+
+@kernel
+def _was_asked(member: Any, car: Any) -> Any:
+    return car.asked_s >= member.now_s - 1
 
 
 @kernel
@@ -162,7 +172,7 @@ def _weigh_side(
         car.gain *= HALF
     wants = wants and reach_m > _WORTHWHILE_S * car.speed
     wants |= for_route and gain >= ZERO and car.gain * side > ZERO
-    wants |= car.asked_s >= member.now_s - 1 and kind.cooperative > ZERO and limit >= car.limit
+    wants |= _was_asked(member, car) and kind.cooperative > ZERO and limit >= car.limit
     if side < 0 and kind.keep_right > ZERO:
         car.think_s = min(car.think_s, member.now_s + _PAUSE_S)
         if there > here - _SLOWER_MS:
@@ -170,7 +180,7 @@ def _weigh_side(
             wants |= car.free_right_s * kind.keep_right > _KEEP_RIGHT_S
     if gain > ZERO and car.speed >= HALTING_MS:
         car.eager_s = member.now_s + 1
-    if not wants or shortfall(car, car.speed, leader, shift_m) > ZERO:
+    if not wants or shortfall(car, car.speed, leader, shift_m) > ZERO or _would_overrun(member, car, side):
         return False
     if needed_m > ZERO:
         queue_m = max(_queue_ahead(member, car, 0), _queue_ahead(member, car, side))
@@ -194,6 +204,15 @@ def _free_share(car: Any, limit: Any, reach_m: Any, leader: Any, shift_m: Any) -
     if leader.position < FAR_M and leader.speed < limit:
         free_s = min(free_s, max(-shortfall(car, limit, leader, shift_m), ZERO) / (limit - leader.speed))
     return min(free_s / asked_s, ONE)
+
+
+@kernel
+def _would_overrun(member: Any, car: Any, side: int) -> bool:
+    """Whether the next lane ends, or has a red light, too near to brake for."""
+    plan = plan_at(member, car.plan + side)
+    if car.position + braking_distance(car.speed, car) <= plan.end_m:
+        return False
+    return bool(lane_at(member, plan.link).rule == RED if plan.link >= 0 else plan.link != ARRIVAL)
 
 
 @routine
@@ -232,7 +251,7 @@ def _change_for_route(member: Any, car: Any, side: int, changes: int, left_m: An
     follower = vehicle_at(member, handle)
     leader_blocks = shortfall(car, car.speed, leader, leader_shift_m) > ZERO
     follower_blocks = handle != NOBODY and shortfall(follower, follower.speed, car, -follower_shift_m) > ZERO
-    if not (leader_blocks or follower_blocks):
+    if not (leader_blocks or follower_blocks or _would_overrun(member, car, side)):
         _change(member, car, side, ahead)
         return
     if car.wait_s > 0 and (_swap(member, car, leader, side) or _swap(member, car, follower, side)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from dynalane.compiled import kernel, routine
 from dynalane.envs.control.state import HALTING_MS
+from dynalane.envs.engines.fast.driving.conflicts import heed_conflicts
 from dynalane.envs.engines.fast.driving.krauss import (
     LINE_GAP_M,
     ONE,
@@ -22,7 +23,6 @@ from dynalane.envs.engines.fast.driving.records import (
     GATE_STRAIGHT,
     GO,
     HALT,
-    INNER,
     NEVER,
     NOBODY,
     RED,
@@ -40,13 +40,13 @@ from dynalane.envs.engines.fast.driving.records import (
 from dynalane.envs.engines.fast.driving.right_of_way import (
     YIELD_GAP_M,
     can_stop_before,
+    gives_way,
     has_room_beyond,
-    heed_conflicts,
     is_in_ring,
     stop_before,
     zip_in,
 )
-from dynalane.envs.engines.fast.driving.tracks import settle
+from dynalane.envs.engines.fast.driving.tracks import overhang, settle
 
 _WAVES_ON = 0.25  # the chance in each second for one who goes straight
 _STOP_SIGN_RANGE_M = np.float32(1.5)  # standing within this distance of the line is stopping at it
@@ -57,7 +57,6 @@ def look(member: Any, car: Any) -> None:
     """Lower the bounds of ``car`` for all that it must heed. Places are measured from the start of its track."""
     track = track_at(member, car.track)
     plan = car.plan
-    car.stop_m = FAR_M
     car.yields_at = -1
     car.blocker = NOBODY
     member.collisions += (vehicle_at(member, car.ahead).tail_m < car.position) & (car.speed > ZERO)
@@ -69,12 +68,14 @@ def look(member: Any, car: Any) -> None:
         if k == HALT:
             k = _serve_bus_stop(member, car)
             plan = car.plan
-    _follow_leaver(member, car, lane_at(member, car.track), track.length_m)
+    lane = lane_at(member, car.track)
     start_m = ZERO
     while k >= 0:
         start_m += track.length_m
         if min(car.sight_m, car.obstacle_m) + member.longest_m < start_m:
             return
+        if track.next < 0:
+            _follow_leaver(member, car, lane, start_m)
         track = track_at(member, k)
         lane = lane_at(member, k)
         if track.next >= 0:
@@ -90,9 +91,10 @@ def look(member: Any, car: Any) -> None:
             slowing = slowing_speed(start_m - car.position, limit, car)
             car.safe_speed = min(car.safe_speed, max(slowing, car.speed - car.decel))
         car.obstacle_m = min(car.obstacle_m, start_m + place_behind(car, vehicle_at(member, lane.last)))
+    if track.vias:
         _follow_leaver(member, car, lane, start_m + track.length_m)
     if k == DEAD_END or k == HALT:  # noqa: SIM109 (Numba cannot search a tuple of mixed types)
-        stop_before(car, start_m + plan_at(member, plan).end_m, ZERO)
+        stop_before(member, car, start_m + plan_at(member, plan).end_m, ZERO)
 
 
 @kernel
@@ -106,8 +108,7 @@ def _heed_junction(member: Any, car: Any, via: Any, start_m: Any) -> None:
 def _follow_leaver(member: Any, car: Any, lane: Any, end_m: Any) -> None:
     """Keep behind the vehicle that last left a track, whichever way it went, until its back has left too."""
     leaver = vehicle_at(member, lane.leaver)
-    shift_m = leaver.start_m - lane.left_at_m
-    overhangs = (leaver.departure == lane.leaver_departure) & (leaver.position + shift_m < leaver.length_m)
+    overhangs, shift_m = overhang(member, lane)
     place_m = end_m + shift_m + place_behind(car, leaver)
     car.obstacle_m = min(car.obstacle_m, place_m if overhangs & (lane.leaver != car.handle) else FAR_M)
 
@@ -120,22 +121,24 @@ def _may_enter(member: Any, car: Any, k: int, plan: int, line_m: Any) -> bool:
     if rule >= GATE_STRAIGHT:
         if rule == plan_at(member, plan).gate:
             return True
-        stop_before(car, line_m, YIELD_GAP_M)
+        stop_before(member, car, line_m, YIELD_GAP_M)
         return False
     can_stop = can_stop_before(car, line_m)
     if rule == RED or (rule == YELLOW and can_stop):
-        stop_before(car, line_m, LINE_GAP_M)
+        stop_before(member, car, line_m, LINE_GAP_M)
         # With the usual reaction time, or at a standstill, a stop line is an obstacle like any other.
         settled = car.reaction_s == ONE or car.wait_s > 0
         if rule == RED and line_m == car.end_m and via.entry == k and settled and car.obstacle_m > line_m:
             car.red_m = car.stop_m
             car.watch_m = 4 * FAR_M
         return False
-    if via.keeps_clear and can_stop and not has_room_beyond(member, car, k, plan, car.sight_m - line_m):
-        stop_before(car, line_m, LINE_GAP_M if rule == GO else YIELD_GAP_M)
-        return False
-    gives_way = GO < rule < YELLOW
-    return not gives_way or _give_way(member, car, k, line_m, can_stop)
+    if via.keeps_clear and can_stop:
+        blocker = car.blocker
+        if not has_room_beyond(member, car, k, plan, line_m, car.sight_m - line_m):
+            stop_before(member, car, line_m, LINE_GAP_M if rule == GO else YIELD_GAP_M)
+            return False
+        car.blocker = blocker
+    return not GO < rule < YELLOW or _give_way(member, car, k, line_m, can_stop)
 
 
 @routine
@@ -147,12 +150,8 @@ def _give_way(member: Any, car: Any, k: int, line_m: Any, can_stop: bool) -> boo
     if rule == ZIPPER:
         zip_in(member, car, via, line_m)
         return True
-    if rule == INNER:
-        before = lane_at(member, via.entry).rule
-        if before == GO or before == YELLOW:  # noqa: SIM109
-            return True
     must_stop = STOP_SIGN <= rule <= ALL_WAY_STOP and (car.wait_s == 0 or distance_m > _STOP_SIGN_RANGE_M)
-    if via.waits_inside and not must_stop:
+    if not (must_stop or gives_way(member, k)):
         return True
     # Where all would wait for each other, a driver now and then waves the next one on.
     waves_on = (
@@ -161,13 +160,13 @@ def _give_way(member: Any, car: Any, k: int, line_m: Any, can_stop: bool) -> boo
         and last_chance(car) < (_WAVES_ON if via.is_straight else 1 - _WAVES_ON)
     )
     if waves_on and is_in_ring(member, k):
-        stop_before(car, line_m, YIELD_GAP_M)
+        stop_before(member, car, line_m, YIELD_GAP_M)
         return False
     listed = car.yields_at >= 0
     if not listed:
         car.yields_at = k
     if listed or must_stop or (distance_m > via.visibility_m and can_stop):
-        stop_before(car, line_m, YIELD_GAP_M)
+        stop_before(member, car, line_m, YIELD_GAP_M)
         return False
     car.next_yielding = member.first_yielding
     member.first_yielding = car.handle
@@ -180,6 +179,7 @@ def _serve_bus_stop(member: Any, car: Any) -> Any:
     stop = bus_stop_at(member, car.halt)
     if car.driving and car.speed < HALTING_MS and car.position >= stop.from_m:
         car.driving = 0
+        car.movement = member.movement_count  # it is no part of a queue
         car.think_s = NEVER
         car.eager_s = NEVER
         until_s = departure_at(member, car.departure).due_s + stop.until_s

@@ -1,4 +1,4 @@
-"""What the kernels need from the processor and Numba lacks: records by address, prefetching, and an atomic addition.
+"""What the kernels need from the processor and Numba lacks: records by address, and a few instructions.
 
 A member of the batch is one record that holds the addresses of its tables. So a kernel takes one pointer in place
 of twenty arrays, each member's tables have their own sizes, and one compilation serves every network.
@@ -61,8 +61,22 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
     return types.void(types.int64), generate
 
 
+def _count(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+count_bits: Any = intrinsic(_count)
 _atomic_add: Any = intrinsic(_add)
 _fetch: Any = intrinsic(_prefetch)
+
+
+@kernel
+def with_mark(marks: Any, place: int, marked: Any) -> Any:
+    """Set a bit if ``marked``. It stays within 32 bits, so that a loop over a block is vectorised."""
+    return np.int32(marks | np.int32(np.int32(marked) << np.int32(place)))
 
 
 @kernel

@@ -58,12 +58,13 @@ TRACK = _row(
     gate="i4",  # for a via out of a dynamic lane, the gate's rule that admits its traffic
 )
 
-CROSS, MERGE, SPLIT = range(3)
+CROSS, MERGE, SPLIT, BAR = range(4)
+"""How two paths overlap. ``BAR`` crosses the way to an inner waiting point with priority: anyone on it bars entry."""
 CONFLICT = _row(  # where a via's path overlaps another's
     bit="u8",
     other="i4",
     kind="i4",
-    from_m="f4",
+    from_m="f4",  # for a split, where the two ways start, which is before a second via
     until_m="f4",
     other_from_m="f4",
     other_until_m="f4",
@@ -153,7 +154,7 @@ LANE = _row(  # what is on a track
     left_at_m="f4",  # on the leaver's odometer
     unused="i4",
 )
-JUNCTION = _row(occupied="u8")
+JUNCTION = _row(occupied="u8")  # a bit is set when a via is entered, and cleared by whoever finds it empty
 SOURCE = _row(head="i4", waiting="i4", listed="i4")  # listed: the column of the sources that have a queue
 SIGNAL_STATE = _row(  # the last row stands for no signal
     waited_s="i8",  # by the vehicles on its approaches, since the episode began
@@ -162,8 +163,13 @@ SIGNAL_STATE = _row(  # the last row stands for no signal
     phase="i4",  # of its own programme, or -1 under control
     phase_ends_s="f8",
 )
-MOVEMENT_STATE = np.dtype(  # the last row stands for no movement and no exit road
-    [("measured", "i4", MEASURES), ("arrivals", "i4"), ("backlog", "i4"), ("exit_queue", "i4")]
+MOVEMENT_STATE = _row(  # the last row stands for no movement and no exit road
+    measured=f"({MEASURES},)i4",
+    arrivals="i4",
+    backlog="i4",
+    exit_queue="i4",
+    passed="i4",  # vehicles that have left its approach, and their delay
+    delay_s="f4",
 )
 
 _VEHICLE = _row(
@@ -202,7 +208,7 @@ _VEHICLE = _row(
     track="i4",
     plan="i4",
     kind="i4",
-    departure="i4",  # -1 in a free slot
+    departure="i4",  # or FREE
     speed_factor="f4",
     top_speed="f4",
     start_m="f4",  # its odometer at the start of the track
@@ -210,8 +216,10 @@ _VEHICLE = _row(
     movement="i4",  # this and exit are rows of the movements' states
     line_m="f4",
     exit="i4",
+    shared_out_s="f4",  # the part of lost_s that movements have taken; at first, minus its wait to enter
     entered_s="i4",  # when it entered its via
-    stop_m="f4",  # the line that it stops at; this and the next hold while safe_speed is bounded
+    stopping_s="i4",  # when it was last told to stop at a line
+    stop_m="f4",  # and where
     yields_at="i4",  # the via whose foes it waits or slows for, or -1
     next_yielding="i4",
     blocker="i4",  # the vehicle that it must wait for at a junction
@@ -236,6 +244,7 @@ VEHICLE = np.dtype(
     }
 )
 """One vehicle's fields within its block. Its *handle* is its distance in bytes from the first block's start."""
+FREE = -1
 NOBODY = 0
 """The handle of a vehicle that is always far ahead, so that a vehicle with no leader is no special case."""
 
@@ -262,7 +271,7 @@ TABLES = {
     "signal_states": SIGNAL_STATE,
     "movement_states": MOVEMENT_STATE,
     "vehicles": VEHICLE_BLOCK,
-    "marks": np.dtype("u8"),
+    "marks": _row(one="u8", other="u8"),  # room for two kinds of mark on four blocks
 }
 MEMBER = _row(
     **dict.fromkeys(TABLES, "u8"),  # their addresses
@@ -282,7 +291,7 @@ MEMBER = _row(
     teleports="i4",
     listed_sources="i4",
     slots="i4",  # in use, free ones among them
-    lowest_free="i4",  # no slot below it is free
+    first_free_block="i4",  # no block before it has a free slot
     capacity="i4",  # the slots that are set up
     most_slots="i4",
     first_yielding="i4",

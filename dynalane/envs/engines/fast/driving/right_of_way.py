@@ -8,7 +8,6 @@ from dynalane.compiled import kernel, routine
 from dynalane.envs.control.state import HALTING_MS
 from dynalane.envs.engines.fast.driving.krauss import (
     HALF,
-    LINE_GAP_M,
     ONE,
     TWO,
     ZERO,
@@ -16,17 +15,18 @@ from dynalane.envs.engines.fast.driving.krauss import (
     following_speed,
     place_behind,
     safe_speed,
+    wanted_speed,
 )
 from dynalane.envs.engines.fast.driving.records import (
     ALL_WAY_STOP,
     ARRIVAL,
-    CROSS,
     FAR_M,
-    MERGE,
+    GO,
+    INNER,
     NOBODY,
     RED,
     YELLOW,
-    conflict_at,
+    ZIPPER,
     feeder_at,
     foe_at,
     kind_at,
@@ -41,13 +41,15 @@ YIELD_GAP_M = np.float32(0.1)
 """Vehicles that give way stop this far before the junction."""
 _CREEPING_MS = np.float32(0.001)
 _BRAKING_FOE_DELAY_S = np.float32(30)  # how much later an impatient driver expects a foe who could stop
+_ROOM_LENGTHS = np.float32(5)  # a driver looks for room at least this many vehicle lengths past a junction
 _LONGEST_RING = 8  # of drivers who each wait for the next
 
 
 @kernel
-def stop_before(car: Any, line_m: Any, short_m: Any) -> None:
+def stop_before(member: Any, car: Any, line_m: Any, short_m: Any) -> None:
     """Have ``car`` stop ``short_m`` before a line, or nearer to it if braking takes that long."""
     soonest_m = min(car.position + braking_distance(car.speed, car), line_m)
+    car.stopping_s = member.now_s
     car.stop_m = max(line_m - short_m, soonest_m)
     car.safe_speed = min(car.safe_speed, safe_speed(car.stop_m - car.position, car, ONE))
 
@@ -74,65 +76,6 @@ def heads_for(member: Any, car: Any, goal: int, within_m: Any) -> bool:
         if track.next < 0:
             plan += plan_at(member, plan).next
     return False
-
-
-@routine
-def heed_conflicts(member: Any, car: Any, via: Any, start_m: Any, occupied: Any) -> None:
-    """Keep ``car`` clear of the vehicles on the ``occupied`` vias that overlap ``via``, which starts at ``start_m``."""
-    own_m = car.position - start_m
-    for row in range(via.first_conflict, via.first_conflict + via.conflicts):
-        conflict = conflict_at(member, row)
-        if not conflict.bit & occupied or own_m > conflict.until_m:
-            continue
-        handle = lane_at(member, conflict.other).last
-        while handle != NOBODY:
-            other = vehicle_at(member, handle)
-            handle = other.ahead
-            if other.wait_s >= member.blocker_s:
-                continue
-            if conflict.kind == CROSS:
-                place_m = _place_at_crossing(car, other, conflict, own_m)
-            elif conflict.kind == MERGE:
-                place_m = _place_at_merge(car, other, conflict, own_m)
-            elif own_m < other.position < conflict.other_until_m + other.length_m:
-                place_m = place_behind(car, other)
-            else:
-                continue
-            if start_m + place_m < car.obstacle_m:
-                car.obstacle_m = start_m + place_m
-                car.blocker = other.handle
-
-
-@kernel
-def _place_at_crossing(car: Any, other: Any, conflict: Any, own_m: Any) -> Any:
-    """Of two that move, whoever entered the junction first crosses first, unless the other is already in the way."""
-    outside = own_m <= ZERO
-    to_clear_m = conflict.other_until_m - other.position + other.length_m
-    earlier = (other.entered_s, other.handle) < (car.entered_s, car.handle)
-    goes_first = other.position > conflict.other_from_m or ((outside or earlier) and other.wait_s == 0)
-    if own_m > conflict.from_m or to_clear_m < ZERO or not goes_first:
-        return np.float32(np.inf)
-    line_m = conflict.from_m - car.gap_m
-    if outside and other.speed < HALTING_MS and own_m + braking_distance(car.speed, car) <= ZERO:
-        return min(line_m, -YIELD_GAP_M)
-    if line_m - own_m >= to_clear_m:  # far enough back to follow it through the crossing
-        return line_m + max(other.tail_m - conflict.other_until_m, ZERO)
-    return line_m
-
-
-@kernel
-def _place_at_merge(car: Any, other: Any, conflict: Any, own_m: Any) -> Any:
-    """Whoever is nearer to the merge leads. One not in the junction yet lets the other go, unless that stands."""
-    shift_m = conflict.until_m - conflict.other_until_m
-    lead_m = other.position + shift_m - own_m
-    behind_m = place_behind(car, other) + shift_m
-    if other.wait_s > 0 and lead_m < ZERO and other.position < conflict.other_from_m:
-        return np.float32(np.inf)
-    if own_m + braking_distance(car.speed, car) <= ZERO:
-        return behind_m if lead_m > other.length_m + car.gap_m else -YIELD_GAP_M
-    if lead_m > ZERO or (lead_m == ZERO and other.handle < car.handle):
-        return max(behind_m, conflict.from_m - car.gap_m) if own_m < conflict.from_m else behind_m
-    return np.float32(np.inf)
 
 
 @routine
@@ -164,7 +107,7 @@ def wait_for_gap(member: Any, car: Any) -> None:
     blocker = _first_hindered(member, car, k, passage)
     if blocker != NOBODY:
         car.blocker = blocker
-        stop_before(car, line_m, YIELD_GAP_M)
+        stop_before(member, car, line_m, YIELD_GAP_M)
 
 
 @kernel
@@ -193,7 +136,7 @@ def _passage(car: Any, speed: Any, distance_m: Any, via: Any, most_leaving: Any)
     return enters_s, entering, leaves_s, leaving
 
 
-@kernel
+@routine
 def _first_hindered(member: Any, car: Any, k: int, passage: Any) -> int:
     """A vehicle with priority over via ``k`` that ``car`` must let pass."""
     via = track_at(member, k)
@@ -230,7 +173,7 @@ def _impatience(member: Any, car: Any) -> Any:
 @kernel
 def _comes(member: Any, foe: Any, k: int, line_m: Any) -> bool:
     """Whether ``foe`` means to enter via ``k``: it is bound there, and only traffic with priority stops it."""
-    if foe.safe_speed < FAR_M and foe.stop_m <= line_m and foe.yields_at != k:
+    if foe.stopping_s == member.now_s and foe.stop_m <= line_m and foe.yields_at != k:
         return False
     if lane_at(member, k).rule == YELLOW and can_stop_before(foe, line_m):
         return False
@@ -289,11 +232,14 @@ def is_in_ring(member: Any, k: int) -> bool:
 
 
 @routine
-def has_room_beyond(member: Any, car: Any, k: int, plan: int, sight_m: Any) -> bool:
+def has_room_beyond(member: Any, car: Any, k: int, plan: int, line_m: Any, sight_m: Any) -> bool:
     """Whether ``car``, and those ahead of it on its track, fit behind whatever stands past via ``k``.
+
+    If not, its ``blocker`` is the vehicle that stands there.
 
     Args:
         plan: Its plan on the lane before the via.
+        line_m: Where the via starts.
         sight_m: How far past the via's start it looks.
     """
     room_m = -car.length_m - car.gap_m
@@ -303,35 +249,67 @@ def has_room_beyond(member: Any, car: Any, k: int, plan: int, sight_m: Any) -> b
         room_m -= other.length_m + other.gap_m
         handle = other.ahead
     road_m = ZERO
+    inside_m = ZERO
     while True:
         track = track_at(member, k)
         lane = lane_at(member, k)
-        sight_m -= track.length_m
         if track.next >= 0:
-            room_m -= (
-                lane.load_m if track_at(member, track.entry).keeps_clear else lane.load_m - track.length_m
-            )
+            distance_m = line_m - car.position + road_m + inside_m
+            if room_m < ZERO < road_m and _would_wait(member, car, k, distance_m):
+                return False
+            inside_m += track.length_m
+            room_m -= lane.load_m
+            room_m += ZERO if track_at(member, track.entry).keeps_clear else track.length_m
+            if road_m > ZERO and track.waits_inside and _is_held(member, car, lane.first):
+                return bool(room_m >= ZERO)
             k = track.next
             continue
+        road_m += track.length_m
+        is_last = road_m > max(_ROOM_LENGTHS * car.length_m, car.length_m + inside_m, sight_m - inside_m)
         handle = lane.last
         while handle != NOBODY:
             other = vehicle_at(member, handle)
             handle = other.ahead
-            back_m = other.position - other.length_m
-            if room_m + back_m >= ZERO:
-                return True
-            if other.speed < HALTING_MS:
+            fits = room_m + other.position - other.length_m >= ZERO
+            if other.speed < HALTING_MS or (fits and is_last):
                 car.blocker = other.handle
-                return False
+                return bool(fits)
             room_m -= other.length_m + other.gap_m
         room_m += track.length_m
-        road_m += track.length_m
         plan += plan_at(member, plan).next
         k = plan_at(member, plan).link
-        if room_m >= ZERO or k == ARRIVAL:
+        if (room_m >= ZERO and is_last) or k == ARRIVAL:
             return True
-        if k < 0 or YELLOW <= lane_at(member, k).rule <= RED:
-            # A lane too short for one vehicle never has room, and is entered when it is empty.
-            return bool(k < 0 and lane.last == NOBODY)
-        if sight_m < -LINE_GAP_M and road_m > car.length_m:
+        stops = k >= 0 and YELLOW <= lane_at(member, k).rule <= RED
+        if stops or _is_held(member, car, lane.last) or _is_held(member, car, lane.first):
+            return bool(room_m >= ZERO)
+        if is_last or k < 0:
             return True
+
+
+@kernel
+def gives_way(member: Any, k: int) -> bool:
+    """Whether those who enter via ``k`` must now wait for a gap, rather than further on or not at all."""
+    via = track_at(member, k)
+    rule = lane_at(member, k).rule
+    if rule == INNER:
+        before = lane_at(member, via.entry).rule
+        return bool(before != GO and before != YELLOW)
+    return bool(GO < rule < ZIPPER and not via.waits_inside)
+
+
+@kernel
+def _would_wait(member: Any, car: Any, k: int, distance_m: Any) -> bool:
+    """Whether ``car`` would find no gap at a via further on."""
+    if not gives_way(member, k):
+        return False
+    passage = _passage(car, wanted_speed(car), distance_m, track_at(member, k), FAR_M)
+    return _first_hindered(member, car, k, passage) != NOBODY
+
+
+@kernel
+def _is_held(member: Any, car: Any, handle: int) -> bool:
+    """Whether another vehicle must stop at a line. If so, it is what ``car`` waits for."""
+    held = handle != NOBODY and vehicle_at(member, handle).stopping_s >= member.now_s - 1
+    car.blocker = handle if held else car.blocker
+    return bool(held)

@@ -6,19 +6,20 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from dynalane.compiled import entry, kernel, routine
-from dynalane.envs.control.features import count_vehicle
-from dynalane.envs.control.state import ARRIVALS, BACKLOG, EXIT_QUEUE, MEASURES, State
+from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome, begin_step, end_step, tick
 from dynalane.envs.engines.fast.driving.entering import admit
-from dynalane.envs.engines.fast.driving.krauss import LINE_GAP_M, find_leaders, move, prepare, thinking
+from dynalane.envs.engines.fast.driving.krauss import LINE_GAP_M, find_leaders, move, prepare
 from dynalane.envs.engines.fast.driving.lane_changes import consider_lane
 from dynalane.envs.engines.fast.driving.looking import look
+from dynalane.envs.engines.fast.driving.measuring import measure
 from dynalane.envs.engines.fast.driving.memory import CACHE_LINE, add_to, fetch
 from dynalane.envs.engines.fast.driving.records import (
     BLOCK,
     BLOCK_BYTES,
     DEPARTURE,
     FAR_M,
+    FREE,
     MOVEMENT_STATE,
     NEVER,
     NOBODY,
@@ -26,8 +27,6 @@ from dynalane.envs.engines.fast.driving.records import (
     departure_at,
     kind_at,
     marks_at,
-    movement_at,
-    movement_state_at,
     signal_at,
     signal_state_at,
     source_at,
@@ -37,7 +36,7 @@ from dynalane.envs.engines.fast.driving.records import (
 from dynalane.envs.engines.fast.driving.right_of_way import wait_for_gap
 from dynalane.envs.engines.fast.driving.signals import report_gate, run_programme, set_gate, show_aspects
 from dynalane.envs.engines.fast.driving.stuck import teleport_stuck
-from dynalane.envs.engines.fast.driving.tracks import add_block, hand_in_halts, handle_of, pass_end
+from dynalane.envs.engines.fast.driving.tracks import add_block, handle_of, pass_end
 
 _POLLS = 30_000
 _DEPARTURE_BYTES = DEPARTURE.itemsize
@@ -55,11 +54,11 @@ def start(members: Any, n: int) -> None:
     member = members[n]
     add_block(member)
     nobody = vehicle_at(member, NOBODY)
+    nobody.departure = FREE - 1
     nobody.position = FAR_M
     nobody.tail_m = FAR_M
     nobody.decel = FAR_M
     member.slots = 1
-    member.lowest_free = 1
     member.longest_m = LINE_GAP_M
     decel = np.float32(0)
     for number in range(member.departure_count - 1, -1, -1):
@@ -114,7 +113,7 @@ def _step(state: State, member: Any, upcoming: Any, first_row: int, actions: Any
             signal = signal_at(member, s)
             for d in range(signal.gates):
                 report_gate(member, signal.first_gate + d, state.lane[first_row + s, d])
-    _measure(state, member, first_row)
+    measure(state, member, first_row)
     for s in range(member.signal_count):
         end_step(state, first_row + s, out)
 
@@ -166,6 +165,7 @@ def _drive(member: Any, upcoming: Any, second: int, seconds_left: int) -> None:
     blocks = (member.slots + BLOCK - 1) // BLOCK
     groups = (blocks + 3) // 4
     marks_at(member, groups - 1).bits = 0
+    marks_at(member, 2 * groups - 1).bits = 0
     for block in range(blocks):
         find_leaders(member, block * BLOCK_BYTES)
     for block in range(blocks):
@@ -181,18 +181,22 @@ def _drive(member: Any, upcoming: Any, second: int, seconds_left: int) -> None:
         wait_for_gap(member, vehicle_at(member, handle))
         handle = vehicle_at(member, handle).next_yielding
     for block in range(blocks):
-        block_marks_at(member, block).bits = move(member, block * BLOCK_BYTES)
+        both = move(member, block * BLOCK_BYTES)
+        block_marks_at(member, block).bits = both
+        block_marks_at(member, 4 * groups + block).bits = both >> BLOCK
         if second < _FETCHED_PARTS and blocks < _FETCHED_BLOCKS:
             fetch(upcoming.vehicles + np.uint64(block * BLOCK_BYTES + second * _PART_BYTES), _PART_BYTES)
     for group in range(groups):
         marks = marks_at(member, group).bits
         while marks:
-            _hand_on(member, _first_marked(member, group, marks))
-            marks &= marks - _ONE_BIT
-    for block in range(blocks):
-        block_marks_at(member, block).bits = thinking(member, block * BLOCK_BYTES)
+            car = _first_marked(member, group, marks)
+            _hand_on(member, car)
+            own = marks & ~(marks - _ONE_BIT)
+            thinking = marks_at(member, groups + group)
+            thinking.bits = thinking.bits | own if car.think_s <= member.now_s else thinking.bits & ~own
+            marks ^= own
     for group in range(groups):
-        marks = marks_at(member, group).bits
+        marks = marks_at(member, groups + group).bits
         while marks:
             consider_lane(member, _first_marked(member, group, marks))
             marks &= marks - _ONE_BIT
@@ -215,35 +219,3 @@ def _hand_on(member: Any, car: Any) -> None:
         while vehicle_at(member, first.ahead).position > vehicle_at(member, first.ahead).end_m:
             first = vehicle_at(member, first.ahead)
         pass_end(member, first)
-
-
-@kernel
-def _measure(state: State, member: Any, first_row: int) -> None:
-    """Write ``State.measured`` and each junction's ``halted``."""
-    for m in range(member.movement_count + 1):
-        counts = movement_state_at(member, m)
-        counts.exit_queue = 0
-        for column in range(MEASURES):
-            counts.measured[column] = 0
-    for slot in range(member.slots):
-        car = vehicle_at(member, handle_of(np.uint32(slot)))
-        hand_in_halts(member, car)
-        counts = movement_state_at(member, car.movement if car.driving else member.movement_count)
-        distance_m: Any = max(car.line_m - car.position, np.float32(0))
-        count_vehicle(counts.measured, distance_m, car.speed)
-        movement_state_at(member, car.exit).exit_queue += car.wait_s > 0
-    for s in range(member.signal_count):
-        signal = signal_at(member, s)
-        state.junction[first_row + s].halted = (
-            signal_state_at(member, s).halted + signal_state_at(member, s).waited_s
-        )
-        for m in range(signal.movements):
-            counts = movement_state_at(member, signal.first_movement + m)
-            exit_road = movement_at(member, signal.first_movement + m).exit
-            measured = state.measured[first_row + s, m]
-            for column in range(MEASURES):
-                measured[column] = counts.measured[column]
-            measured[ARRIVALS] = counts.arrivals
-            measured[BACKLOG] = counts.backlog
-            measured[EXIT_QUEUE] = movement_state_at(member, exit_road).exit_queue
-            counts.arrivals = 0

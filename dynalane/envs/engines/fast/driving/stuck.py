@@ -59,12 +59,11 @@ def _examine(member: Any, car: Any, row: Any) -> None:
         return
     track = track_at(member, car.track)
     k = next_track(member, track, car.plan)
-    gives_way = car.yields_at >= 0
-    row.behind[0] = NOBODY if gives_way else car.blocker
-    row.awaits_turn = gives_way or car.blocker == NOBODY  # it may be stopping short for a signal further on
+    row.behind[0] = car.blocker
+    row.awaits_turn = car.yields_at >= 0 or car.blocker == NOBODY  # it may stop short for a signal further on
     if k >= 0 and track.next < 0 and track.length_m - car.position < _AT_END_M:
         row.awaits_turn |= lane_at(member, k).rule != GO
-        if not has_room_beyond(member, car, k, car.plan, _SIGHT_M):
+        if not has_room_beyond(member, car, k, car.plan, track.length_m, _SIGHT_M):
             row.behind[1] = car.blocker
     offset = lane_offset(member, plan_at(member, car.plan))[0]
     if track.next < 0 and offset and (k == DEAD_END or car.advised_speed < car.accel):

@@ -3,17 +3,22 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from dynalane.compiled import kernel, routine
+from dynalane.envs.engines.fast.driving.memory import with_mark
 from dynalane.envs.engines.fast.driving.records import (
     ARRIVAL,
     BLOCK,
     BLOCK_BYTES,
     FAR_M,
+    FREE,
     HALT,
     NEVER,
     NOBODY,
+    RIGHT_SIDE,
     SLOT_BYTES,
+    conflict_at,
     junction_at,
     kind_at,
     lane_at,
@@ -25,8 +30,6 @@ from dynalane.envs.engines.fast.driving.records import (
     word_at,
 )
 
-SHARED_BIT = np.uint64(1 << 63)
-"""The vias of a junction beyond the 63rd share this bit, so it is never cleared."""
 _BLOCK_BITS = BLOCK.bit_length() - 1
 _ARRIVAL_GAP_M = np.float32(0.1)  # a trip ends this far before its arrival position
 
@@ -64,6 +67,15 @@ def vehicle_behind(member: Any, k: int, handle: int) -> int:
 
 
 @kernel
+def overhang(member: Any, lane: Any) -> tuple[Any, Any]:
+    """Whether the back of a track's leaver is still on it, and the shift that measures it from the track's end."""
+    leaver = vehicle_at(member, lane.leaver)
+    shift_m = leaver.start_m - lane.left_at_m
+    overhangs = (leaver.departure == lane.leaver_departure) & (leaver.position + shift_m < leaver.length_m)
+    return overhangs, shift_m
+
+
+@kernel
 def put_on(member: Any, car: Any, k: int, ahead: int) -> None:
     """Put ``car`` on track ``k``, behind ``ahead``."""
     lane = lane_at(member, k)
@@ -76,8 +88,6 @@ def put_on(member: Any, car: Any, k: int, ahead: int) -> None:
     lane.first = car.handle if ahead == NOBODY else lane.first
     lane.last = car.handle if behind == NOBODY else lane.last
     lane.load_m += car.length_m + car.gap_m
-    track = track_at(member, k)
-    junction_at(member, track.junction).occupied |= track.bit
     settle(member, car)
 
 
@@ -91,8 +101,6 @@ def take_off(member: Any, car: Any) -> None:
     lane.last = car.ahead if car.behind == NOBODY else lane.last
     empty = lane.last == NOBODY
     lane.load_m = np.float32(0) if empty else lane.load_m - car.length_m - car.gap_m
-    track = track_at(member, car.track)
-    junction_at(member, track.junction).occupied &= ~(track.bit & ~SHARED_BIT if empty else np.uint64(0))
 
 
 @kernel
@@ -100,15 +108,14 @@ def settle(member: Any, car: Any) -> None:
     """Set all that follows from the track and the plan of ``car``."""
     track = track_at(member, car.track)
     plan = plan_at(member, car.plan)
+    kind = kind_at(member, car.kind)
     car.limit = min(track.speed * car.speed_factor, car.top_speed)
-    car.reaction_s = kind_at(member, car.kind).reaction_s + member.added_reaction_s * np.float32(
-        track.dynamic
-    )
+    car.reaction_s = kind.reaction_s + member.added_reaction_s * np.float32(track.dynamic)
     car.red_m = FAR_M
     car.line_m = track.line_m
     if track.next >= 0:
         car.end_m = track.length_m
-        car.watch_m = -FAR_M if track.foes else track.length_m
+        car.watch_m = track.length_m
         car.think_s = NEVER
         car.eager_s = NEVER
         movement = plan_at(member, car.plan + plan.next).movement
@@ -120,15 +127,28 @@ def settle(member: Any, car: Any) -> None:
             car.watch_m = track.length_m if track.vias else 2 * FAR_M
         elif plan.link == HALT:
             car.watch_m = -FAR_M
-        car.think_s = 0 if plan.sides else NEVER
-        car.eager_s = car.think_s
+        keeps_right = (plan.sides & RIGHT_SIDE != 0) & (kind.keep_right > 0)
+        car.think_s = 0 if (plan.escape != 0) | keeps_right else NEVER
+        car.eager_s = 0 if plan.sides else NEVER
         movement = plan.movement
-    car.movement = movement if movement >= 0 and track.signal < member.signal_count else member.movement_count
-    car.exit = track.exit
+    movement = movement if movement >= 0 and track.signal < member.signal_count else member.movement_count
     if track.signal != car.signal:
-        hand_in_halts(member, car)
+        _leave_approach(member, car)
         car.signal = track.signal
-        movement_state_at(member, car.movement).arrivals += 1
+        movement_state_at(member, movement).arrivals += 1
+    car.movement = movement
+    car.exit = track.exit
+
+
+@kernel
+def _leave_approach(member: Any, car: Any) -> None:
+    """The movement that ``car`` has used takes all its delay since the signal before."""
+    hand_in_halts(member, car)
+    if car.movement != member.movement_count:
+        counts = movement_state_at(member, car.movement)
+        counts.passed += 1
+        counts.delay_s += car.lost_s - car.shared_out_s
+        car.shared_out_s = car.lost_s
 
 
 @kernel
@@ -167,6 +187,7 @@ def pass_end(member: Any, car: Any) -> None:
         lane.left_at_m = car.start_m
         k = after
         track = track_at(member, k)
+        junction_at(member, track.junction).occupied |= track.bit
         end_m = track.length_m
         if track.next < 0:
             car.plan += plan_at(member, car.plan).next
@@ -176,6 +197,19 @@ def pass_end(member: Any, car: Any) -> None:
             break
     car.entered_s = member.now_s
     put_on(member, car, k, vehicle_ahead(member, k, car.position, NOBODY))
+    if junction_at(member, track.junction).occupied & track.foes:
+        _alert(member, car, track)
+
+
+@routine
+def _alert(member: Any, car: Any, via: Any) -> None:
+    """Have ``car``, and those on the vias that overlap its own, look out every second while they are on them."""
+    car.watch_m = -FAR_M
+    for row in range(via.first_conflict, via.first_conflict + via.conflicts):
+        handle = lane_at(member, conflict_at(member, row).other).last
+        while handle != NOBODY:
+            vehicle_at(member, handle).watch_m = -FAR_M
+            handle = vehicle_at(member, handle).ahead
 
 
 @routine
@@ -185,18 +219,18 @@ def arrive(member: Any, car: Any) -> None:
     member.lost_s += car.lost_s
     member.arrived += 1
     member.running -= 1
-    clear(car)
-    slot = car.handle // BLOCK_BYTES * BLOCK + car.handle % BLOCK_BYTES // SLOT_BYTES
-    member.lowest_free = min(member.lowest_free, slot)
-    while member.slots > 1 and vehicle_at(member, handle_of(member.slots - 1)).departure < 0:
+    clear(member, car)
+    member.first_free_block = min(member.first_free_block, np.uint32(car.handle) // np.uint32(BLOCK_BYTES))
+    while vehicle_at(member, handle_of(member.slots - 1)).departure == FREE:
         member.slots -= 1
 
 
 @kernel
-def clear(car: Any) -> None:
+def clear(member: Any, car: Any) -> None:
     """Make a slot free: it is moved with its block, but stands still and never asks for attention."""
-    car.departure = -1
+    car.departure = FREE
     car.track = -1
+    car.movement = member.movement_count
     car.ahead = NOBODY
     car.driving = 0
     car.position = 0
@@ -213,22 +247,23 @@ def clear(car: Any) -> None:
 
 @kernel
 def free_slot(member: Any) -> int:
-    """The handle of the lowest free slot, which stays free until :func:`take_slot`."""
-    while (
-        member.lowest_free < member.slots and vehicle_at(member, handle_of(member.lowest_free)).departure >= 0
-    ):
-        member.lowest_free += 1
-    member.lowest_free = min(member.lowest_free, member.slots)
-    if member.lowest_free == member.capacity:
-        add_block(member)
-    return handle_of(member.lowest_free)
+    """The lowest free slot, which stays free until :func:`take_slot`."""
+    while True:
+        if member.first_free_block * BLOCK == member.capacity:
+            add_block(member)
+        free = np.int32(0)
+        for slot in range(BLOCK):
+            car = vehicle_at(member, member.first_free_block * BLOCK_BYTES + SLOT_BYTES * slot)
+            free = with_mark(free, slot, car.departure == FREE)
+        if free:
+            return int(member.first_free_block * BLOCK + trailing_zeros(free))
+        member.first_free_block += 1
 
 
 @kernel
-def take_slot(member: Any) -> None:
+def take_slot(member: Any, slot: int) -> None:
     """Count the slot that :func:`free_slot` gave as in use."""
-    member.lowest_free += 1
-    member.slots = max(member.slots, member.lowest_free)
+    member.slots = max(member.slots, slot + 1)
     member.running += 1
 
 
@@ -240,12 +275,11 @@ def add_block(member: Any) -> None:
         word_at(member, word).bits = 0
     for slot in range(member.capacity, member.capacity + BLOCK):
         car = vehicle_at(member, handle_of(slot))
-        clear(car)
+        clear(member, car)
         car.handle = handle_of(slot)
         car.limit = 1
         car.decel = 1
         car.inverse_decel = 1
         car.reaction_s = 1
         car.signal = member.signal_count
-        car.movement = member.movement_count
     member.capacity += BLOCK
