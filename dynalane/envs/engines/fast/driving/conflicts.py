@@ -72,6 +72,8 @@ def _heed(member: Any, car: Any, other: Any, conflict: Any, start_m: Any, other_
         place_m = -YIELD_GAP_M if in_the_way and _can_stay_out(car, own_m) else FAR_M
     else:
         place_m = _at_split(car, own_m, other, other_m, conflict)
+    if own_m <= ZERO:  # nothing inside keeps a driver from drawing up to the line
+        place_m = max(place_m, -YIELD_GAP_M)
     if start_m + place_m < min(car.obstacle_m, FAR_M / 2):
         car.obstacle_m = start_m + place_m
         car.blocker = other.handle
