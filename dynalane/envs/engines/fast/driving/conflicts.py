@@ -66,7 +66,7 @@ def _heed(member: Any, car: Any, other: Any, conflict: Any, start_m: Any, other_
     if conflict.kind == CROSS:
         place_m = _at_crossing(car, own_m, other, other_m, conflict)
     elif conflict.kind == MERGE:
-        place_m = _at_merge(car, own_m, other, conflict, track_at(member, car.track).next >= 0)
+        place_m = _at_merge(car, own_m, other, conflict)
     elif conflict.kind == BAR:
         in_the_way = other_m - other.length_m < conflict.other_until_m
         place_m = -YIELD_GAP_M if in_the_way and _can_stay_out(car, own_m) else FAR_M
@@ -101,12 +101,12 @@ def _at_crossing(car: Any, own_m: Any, other: Any, other_m: Any, conflict: Any) 
 
 
 @kernel
-def _at_merge(car: Any, own_m: Any, other: Any, conflict: Any, inside: bool) -> Any:
-    """Whoever is nearer to the merge leads. But one who is not in the junction yet lets the other go, if it can."""
+def _at_merge(car: Any, own_m: Any, other: Any, conflict: Any) -> Any:
+    """Whoever is nearer to the merge leads. But one who can still stay out lets the other go, unless that stands."""
     shift_m = conflict.until_m - conflict.other_until_m
     lead_m = other.position + shift_m - own_m
     behind_m = place_behind(car, other) + shift_m
-    if inside and other.wait_s > 0 and lead_m < ZERO:
+    if other.wait_s > 0 and lead_m < ZERO:
         return FAR_M
     if _can_stay_out(car, own_m):
         return behind_m if lead_m > other.length_m + car.gap_m else -YIELD_GAP_M

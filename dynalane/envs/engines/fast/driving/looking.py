@@ -23,6 +23,7 @@ from dynalane.envs.engines.fast.driving.records import (
     GATE_STRAIGHT,
     GO,
     HALT,
+    INNER,
     NEVER,
     NOBODY,
     RED,
@@ -40,7 +41,6 @@ from dynalane.envs.engines.fast.driving.records import (
 from dynalane.envs.engines.fast.driving.right_of_way import (
     YIELD_GAP_M,
     can_stop_before,
-    gives_way,
     has_room_beyond,
     is_in_ring,
     stop_before,
@@ -134,7 +134,7 @@ def _may_enter(member: Any, car: Any, k: int, plan: int, line_m: Any) -> bool:
         return False
     if via.keeps_clear and can_stop:
         blocker = car.blocker
-        if not has_room_beyond(member, car, k, plan, line_m, car.sight_m - line_m):
+        if not has_room_beyond(member, car, k, plan, car.sight_m - line_m):
             stop_before(member, car, line_m, LINE_GAP_M if rule == GO else YIELD_GAP_M)
             return False
         car.blocker = blocker
@@ -151,7 +151,10 @@ def _give_way(member: Any, car: Any, k: int, line_m: Any, can_stop: bool) -> boo
         zip_in(member, car, via, line_m)
         return True
     must_stop = STOP_SIGN <= rule <= ALL_WAY_STOP and (car.wait_s == 0 or distance_m > _STOP_SIGN_RANGE_M)
-    if not (must_stop or gives_way(member, k)):
+    if via.waits_inside and not must_stop:
+        return True
+    entered_by = lane_at(member, via.entry).rule
+    if rule == INNER and (entered_by == GO or entered_by == YELLOW):  # noqa: SIM109
         return True
     # Where all would wait for each other, a driver now and then waves the next one on.
     waves_on = (

@@ -15,18 +15,14 @@ from dynalane.envs.engines.fast.driving.krauss import (
     following_speed,
     place_behind,
     safe_speed,
-    wanted_speed,
 )
 from dynalane.envs.engines.fast.driving.records import (
     ALL_WAY_STOP,
     ARRIVAL,
     FAR_M,
-    GO,
-    INNER,
     NOBODY,
     RED,
     YELLOW,
-    ZIPPER,
     feeder_at,
     foe_at,
     kind_at,
@@ -136,7 +132,7 @@ def _passage(car: Any, speed: Any, distance_m: Any, via: Any, most_leaving: Any)
     return enters_s, entering, leaves_s, leaving
 
 
-@routine
+@kernel
 def _first_hindered(member: Any, car: Any, k: int, passage: Any) -> int:
     """A vehicle with priority over via ``k`` that ``car`` must let pass."""
     via = track_at(member, k)
@@ -232,14 +228,13 @@ def is_in_ring(member: Any, k: int) -> bool:
 
 
 @routine
-def has_room_beyond(member: Any, car: Any, k: int, plan: int, line_m: Any, sight_m: Any) -> bool:
+def has_room_beyond(member: Any, car: Any, k: int, plan: int, sight_m: Any) -> bool:
     """Whether ``car``, and those ahead of it on its track, fit behind whatever stands past via ``k``.
 
     If not, its ``blocker`` is the vehicle that stands there.
 
     Args:
         plan: Its plan on the lane before the via.
-        line_m: Where the via starts.
         sight_m: How far past the via's start it looks.
     """
     room_m = -car.length_m - car.gap_m
@@ -254,9 +249,6 @@ def has_room_beyond(member: Any, car: Any, k: int, plan: int, line_m: Any, sight
         track = track_at(member, k)
         lane = lane_at(member, k)
         if track.next >= 0:
-            distance_m = line_m - car.position + road_m + inside_m
-            if room_m < ZERO < road_m and _would_wait(member, car, k, distance_m):
-                return False
             inside_m += track.length_m
             room_m -= lane.load_m
             room_m += ZERO if track_at(member, track.entry).keeps_clear else track.length_m
@@ -281,30 +273,10 @@ def has_room_beyond(member: Any, car: Any, k: int, plan: int, line_m: Any, sight
         if (room_m >= ZERO and is_last) or k == ARRIVAL:
             return True
         stops = k >= 0 and YELLOW <= lane_at(member, k).rule <= RED
-        if stops or _is_held(member, car, lane.last) or _is_held(member, car, lane.first):
+        if stops or _is_held(member, car, lane.last):
             return bool(room_m >= ZERO)
         if is_last or k < 0:
             return True
-
-
-@kernel
-def gives_way(member: Any, k: int) -> bool:
-    """Whether those who enter via ``k`` must now wait for a gap, rather than further on or not at all."""
-    via = track_at(member, k)
-    rule = lane_at(member, k).rule
-    if rule == INNER:
-        before = lane_at(member, via.entry).rule
-        return bool(before != GO and before != YELLOW)
-    return bool(GO < rule < ZIPPER and not via.waits_inside)
-
-
-@kernel
-def _would_wait(member: Any, car: Any, k: int, distance_m: Any) -> bool:
-    """Whether ``car`` would find no gap at a via further on."""
-    if not gives_way(member, k):
-        return False
-    passage = _passage(car, wanted_speed(car), distance_m, track_at(member, k), FAR_M)
-    return _first_hindered(member, car, k, passage) != NOBODY
 
 
 @kernel

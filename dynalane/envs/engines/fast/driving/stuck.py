@@ -63,7 +63,7 @@ def _examine(member: Any, car: Any, row: Any) -> None:
     row.awaits_turn = car.yields_at >= 0 or car.blocker == NOBODY  # it may stop short for a signal further on
     if k >= 0 and track.next < 0 and track.length_m - car.position < _AT_END_M:
         row.awaits_turn |= lane_at(member, k).rule != GO
-        if not has_room_beyond(member, car, k, car.plan, track.length_m, _SIGHT_M):
+        if not has_room_beyond(member, car, k, car.plan, _SIGHT_M):
             row.behind[1] = car.blocker
     offset = lane_offset(member, plan_at(member, car.plan))[0]
     if track.next < 0 and offset and (k == DEAD_END or car.advised_speed < car.accel):
