@@ -363,10 +363,11 @@ def test_real_networks(name, delay_s, real_data, tmp_path):
     check_random_control(config, tmp_path, duration_s=900)
 
 
-def test_permitted_turns_do_not_lock_a_real_junction_for_good(real_data):
+def test_permitted_turns_that_lock_a_real_junction_are_a_jam_unless_drivers_may_edge_past(real_data):
     scenario = load_scenario(real_data / "networks/cologne3/cologne3.sumocfg", duration_s=1500)
-    result = run_episode(scenario, "actuated", 900)
-    assert result["unfinished"] < 100 and result["max_wait_s"] < 200
+    assert run_episode(scenario, "actuated", 900)["jammed"]
+    result = run_episode(scenario, "actuated", 900, sumo_args=["--ignore-junction-blocker", "20"])
+    assert not result["jammed"] and result["unfinished"] < 100 and result["max_wait_s"] < 200
 
 
 def test_joined_signals_are_one_junction(tmp_path):
