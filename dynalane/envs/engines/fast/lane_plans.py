@@ -23,8 +23,9 @@ from dynalane.envs.engines.fast.driving.records import (
 )
 from dynalane.envs.engines.fast.road_map import MAY_DRIVE, RoadMap
 
-_FURTHEST_M = 3000.0  # no driver plans further
-_URBAN_SIGHT_M = 370.0  # nor beyond PLANNED_EDGES, once those are as long as braking from top speed
+_SIGHT_S = 60.0  # at the limit, past the next edge's start: enough for three changes to the left
+_URBAN_SIGHT_M = 370.0  # drivers see this far at least, even if it is more than PLANNED_EDGES
+_OUT_OF_SIGHT_M = 3000.0  # the reach of a lane whose end is not in sight
 _SIDES = ((-1, RIGHT_SIDE), (1, LEFT_SIDE))
 _NO_PLAN = -1
 
@@ -171,8 +172,11 @@ class Planner:
             movement = after.movement
         gate = tracks["gate"][after.link] if tracks["dynamic"][target] else 0
         plan = plan._replace(link=via, movement=movement, gate=gate)
-        if after.reach_m >= _FURTHEST_M or (after.edges >= PLANNED_EDGES and after.reach_m > _URBAN_SIGHT_M):
-            return plan._replace(reach_m=plan.end_m + _FURTHEST_M)
+        sight_m = _URBAN_SIGHT_M
+        if after.edges < PLANNED_EDGES:
+            sight_m = max(sight_m, _SIGHT_S * tracks["speed"][k], after.end_m)
+        if after.reach_m > min(sight_m, _OUT_OF_SIGHT_M):
+            return plan._replace(reach_m=plan.end_m + _OUT_OF_SIGHT_M)
         edges = min(after.edges + 1, PLANNED_EDGES)
         return plan._replace(reach_m=plan.end_m + after.reach_m, edges=edges, changes=after.changes)
 
