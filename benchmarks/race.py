@@ -82,7 +82,10 @@ def bare(options: dict[str, str], states: States) -> Contender:
             libsumo.simulationStep()
 
     def vehicles() -> float:
-        return sum(int(libsumo.simulation.getParameter("", f"stats.vehicles.{key}")) for key in ("running", "waiting"))
+        return sum(
+            int(libsumo.simulation.getParameter("", f"stats.vehicles.{key}"))
+            for key in ("running", "waiting")
+        )
 
     return Contender(step, vehicles)
 

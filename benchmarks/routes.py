@@ -42,9 +42,15 @@ def scaling(folder: Path) -> None:
     for signals in (1, 5, 50):  # the first loads the libraries
         net = folder / f"{signals}.net.xml"
         words = f"--grid --grid.x-number {max(signals, 2)} --grid.y-number 1 --grid.length 300 -L 2".split()
-        words += (
-            ["--grid.attach-length", "300", "-j", "traffic_light", "--no-turnarounds", "--alphanumerical-ids", "false"]
-        )
+        words += [
+            "--grid.attach-length",
+            "300",
+            "-j",
+            "traffic_light",
+            "--no-turnarounds",
+            "--alphanumerical-ids",
+            "false",
+        ]
         subprocess.run([binary("netgenerate"), *words, "-o", net], check=True, capture_output=True)
         times = pd.date_range("2024-05-14 06:00", periods=56, freq="15min")
         sites = [f"{k}/0" for k in range(signals)]

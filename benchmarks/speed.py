@@ -88,7 +88,9 @@ def sumo_rl(options: dict[str, str], fastest: bool) -> Contender:
         name: [n for n, phase in enumerate(signal.green_phases) if "G" in phase.state]
         for name, signal in env.traffic_signals.items()
     }
-    return Contender(lambda n: env.step({name: cycle[phase_at(n, len(cycle))] for name, cycle in cycles.items()}))
+    return Contender(
+        lambda n: env.step({name: cycle[phase_at(n, len(cycle))] for name, cycle in cycles.items()})
+    )
 
 
 def reset_ms(scenario: str) -> float:
