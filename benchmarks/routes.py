@@ -8,8 +8,8 @@ python benchmarks/routes.py control NETWORK MODEL --out DIR
 approach totals, of which a fifth is removed, and the week before is the survey. The routes of ten whole weekdays
 are compared with the true counts. The inputs are left in DIR, for training on.
 
-``control`` plays a model, and each rule as tuned to the day, on the evening peaks of ten weekdays after those that the
-model was trained on. It uses SUMO, and the true counts that ``coarse`` left in DIR.
+``control`` tunes the rules on the true counts of a model's training days, which ``coarse`` left in DIR. It then plays
+the best two and the model in SUMO, on the true evening peaks of ten later weekdays.
 """
 
 import argparse
@@ -106,20 +106,28 @@ def coarse(net: Path, files: list[str], out: Path, simulate: int) -> None:
 def control(net: Path, model: str, out: Path) -> None:
     """Print each controller's measures by day, their means, and the model's lead over the best rule."""
     true = read_counts(out / "true.csv.gz")
-    true = true[true["time"].dt.normalize() > max(checkpoints.describe(Path(model))["days"])]
+    trained = checkpoints.describe(Path(model))["days"]
+    training = load_scenario(net, counts=true, days=(min(trained), max(trained)), **PEAK)
+    queues = {
+        name: np.mean([run_episode(training, name, seed, "fast")["queue"] for seed in range(3)])
+        for name in (tuned_name(rule, training) for rule in RULES)
+    }
+    print(queues, flush=True)
+    rules = sorted(queues, key=queues.__getitem__)[:2]
+    true = true[true["time"].dt.normalize() > max(trained)]
     whole = load_scenario(net, counts=true, days=(true["time"].min(), true["time"].max()), **PEAK).days
     weekdays = [day for day in whole if day.weekday() < 5]
     rows = []
     for k in np.linspace(0, len(weekdays) - 1, TEST_DAYS).astype(int):
         scenario = load_scenario(net, counts=true, day=weekdays[k], **PEAK)
-        for name in (*RULES, model):
-            result = run_episode(scenario, tuned_name(name, scenario), int(k))
+        for name in (*rules, model):
+            result = run_episode(scenario, name, int(k))
             rows.append((weekdays[k], name, result["queue"], result["delay_s"], result["jammed"]))
-            print(*rows[-1], result["controller"], flush=True)
+            print(*rows[-1], flush=True)
     table = pd.DataFrame(rows, columns=["day", "controller", "queue", "delay_s", "jammed"])
     for measure in ("queue", "delay_s"):
         by_day = table.pivot(index="day", columns="controller", values=measure)
-        best = by_day[list(RULES)].mean().idxmin()
+        best = by_day[rules].mean().idxmin()
         change = 100 * (by_day[model] / by_day[best] - 1)
         print(by_day.mean().round(3).to_string())
         print(f"{measure} against {best}: {change.mean():+.1f}% +- {2.26 * change.sem():.1f} (95%)")
