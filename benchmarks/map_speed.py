@@ -73,9 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=720)
     arguments = parser.parse_args()
     print("Speeds are times libsumo alone; errors are in the mean number of vehicles on the road or waiting.")
-    print(
-        f"{'':<16}{'vehicles':>9}{'batch':>9}{'single':>8}{'error':>8}{'ns a move':>11}{'mesoscopic':>12}{'error':>8}"
-    )
+    print(" " * 17 + "vehicles    batch  single   error  ns a move  mesoscopic   error")
     with tempfile.TemporaryDirectory() as scratch:
         ratios = [compare(name, arguments.members, arguments.steps, Path(scratch)) for name in arguments.maps]
     print(f"The batch's geometric mean: {np.exp(np.log(ratios).mean()):.0f}")

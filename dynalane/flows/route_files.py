@@ -102,17 +102,17 @@ class Timetable(NamedTuple):
         per_s = self.per_s * scale
         most = int(min(self.number * scale, 2**62) + 0.5)
         after_s: NDArray[Any]
-        if not self.per_s:
-            after_s = np.zeros(most)
-        elif self.randomness == "even":
-            after_s = np.arange(min(math.ceil(span_s * per_s - 1e-6), most)) / (per_s or 1)
-        elif self.randomness == "poisson":
+        if self.randomness == "poisson":
             after_s = np.sort(random.uniform(0, span_s, random.poisson(span_s * per_s)))
+        elif self.randomness == "chance":
+            each_s = max(math.ceil(scale), 1)  # draws in a second
+            draws = math.ceil(span_s) * each_s
+            hits = random.choice(draws, random.binomial(draws, min(per_s / each_s, 1)), replace=False)
+            after_s = np.sort(hits) // each_s
+        elif self.per_s:
+            after_s = np.arange(min(math.ceil(span_s * per_s - 1e-6), most)) / (per_s or 1)
         else:
-            draws = math.ceil(scale)
-            after_s = np.flatnonzero(random.random(math.ceil(span_s) * draws) * draws < per_s) // max(
-                draws, 1
-            )
+            after_s = np.zeros(most)
         return self.begin_s + after_s[:most]
 
 
@@ -122,7 +122,7 @@ class Listed(NamedTuple):
     Attributes:
         ways: Empty if SUMO is to find the route.
         trip: Its ways of departing and arriving, and its own stops.
-        ends: Its origin, destination and the like, as written.
+        ends: Its origin, destination and the like, as attributes.
     """
 
     id: str
@@ -131,7 +131,7 @@ class Listed(NamedTuple):
     kinds: tuple[Kind, ...]
     ways: tuple[Way, ...]
     trip: Trip
-    ends: tuple[str, ...]
+    ends: tuple[tuple[str, str], ...]
 
 
 class RouteFiles:
@@ -315,7 +315,7 @@ class RouteFiles:
             attributes.get("arrivalPos", "max"),
             self._stops(item),
         )
-        ends = tuple(value for name, value in item.items() if name.startswith(("from", "to", "via")))
+        ends = tuple((name, value) for name, value in item.items() if name.startswith(("from", "to", "via")))
         is_flow = item.tag == "flow"
         timetable = (
             self._flow_timetable(attributes) if is_flow else Timetable(self._time_s(attributes["depart"]))

@@ -1,7 +1,7 @@
 """Asking SUMO which vehicles a scenario has, and which way they go."""
 
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,6 +57,7 @@ def load_journeys(
     scale: float | None = None,
     *,
     in_traffic: bool = False,
+    more_routes: Sequence[Path] = (),
 ) -> list[Journey]:
     """The vehicles that SUMO makes of a scenario from ``begin_s`` on, routed on empty roads.
 
@@ -64,6 +65,7 @@ def load_journeys(
         end_s: Later vehicles are not needed.
         scale: In place of the configuration's.
         in_traffic: Route them in a full simulation instead. That is slow, and misses those that never get in.
+        more_routes: Route files to load beside the scenario's.
     """
     horizon_s = inputs.horizon_s(begin_s)
     if end_s is None or (inputs.endless and not in_traffic):
@@ -77,7 +79,7 @@ def load_journeys(
         options["scale"] = str(scale)
     scratch = Scratch()
     recording = [name for name in inputs.files.options if name.startswith(("vehroute-", "device.vehroute."))]
-    words = inputs.arguments(scratch.path, without=(*_HINDRANCES, *recording))
+    words = inputs.arguments(scratch.path, more_routes, without=(*_HINDRANCES, *recording))
     run_tool("sumo", *words, *(f"--{name}={value}" for name, value in options.items()), cwd=scratch.path)
     classes = dict(_BUILT_IN_CLASSES)
     for found in inputs.contents.values():

@@ -9,11 +9,13 @@ from dynalane.agents.rollout import play
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
 from dynalane.experiments.episodes import run_episode
+from dynalane.sumo_networks.junction import Junction
 from dynalane.sumo_networks.topology import RED
 
 LAYOUTS = ["D L S R", "L D S R", "L D SR", "D L L S S R", "L S SR"]
 
 
+LONGEST = Junction.from_lanes("L D S R", open_m=2000, solid_m=1000, exit_m=2000)
 TOWNS = {
     "irregular": "--rand --rand.iterations 30 --rand.min-distance 30 --rand.max-distance 140 -L 2 --random-lanenumber",
     "bays": "--grid --grid.number 3 --grid.length 110 --turn-lanes 1 --turn-lanes.length 25 -L 2",
@@ -111,6 +113,8 @@ def test_every_vehicle_drains_after_random_switching_in_a_jam(lanes):
         ("webster+schedule", {"scenario": "tidal-medium", "start": "00:45", "end": "01:15"}),
         ("webster", {"scenario": "day", "lanes": "L D S SR", "start": "17:00", "end": "17:30"}),
         ("webster", {"scenario": "balanced", "scale": 2, "end": "00:10", "saturation_loss": 0.23}),
+        ("webster+random", {"scenario": "tidal", "scale": 1.3, "start": "00:50", "end": "01:05"}),
+        ("advanced-mp", {"scenario": "tidal-light", "scale": 0.4, "end": "00:20", "lanes": LONGEST}),
     ],
 )
 def test_measures_are_close_to_sumos(controller, settings):

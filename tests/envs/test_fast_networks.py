@@ -102,6 +102,16 @@ def test_random_flows_and_varied_demand_differ_by_seed_around_their_mean(tmp_pat
     assert native(varied, "sumo", 3)["demand"] == pytest.approx(demands[3], abs=1)
 
 
+def test_rare_flows_that_sumos_one_run_never_saw_are_routed_too(tmp_path):
+    crossroads(tmp_path, "traffic_light")
+    ways = [(start, end) for start in "NSEW" for end in "NSEW" if start != end]
+    rare = "".join(f'<flow id="{a}{b}" from="{a}C" to="C{b}" probability="0.002"/>' for a, b in ways)
+    scenario = load_scenario(write_scenario(tmp_path, rare, 200))
+    draws = [scenario.episode(seed).vehicles() for seed in range(200)]
+    assert np.mean([len(draw.trip) for draw in draws]) == pytest.approx(12 * 0.002 * 200, rel=0.1)
+    assert {trip.edges for trip in draws[0].trips.trips} == {(f"{a}C", f"C{b}") for a, b in ways}
+
+
 def test_a_blocked_road_is_a_jam_unless_the_configuration_teleports(tmp_path):
     crossroads(tmp_path, "priority")
     routes = """<vehicle id="broken" depart="0"><route edges="WC CE"/><stop lane="WC_0" endPos="150" duration="999"/>

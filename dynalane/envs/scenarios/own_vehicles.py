@@ -10,7 +10,7 @@ from dynalane.flows.route_files import Listed, NotModelledError, RouteFiles, Way
 from dynalane.flows.vehicles import Vehicles
 from dynalane.sumo_networks.config import SumoFiles, is_output
 from dynalane.sumo_networks.inputs import SumoInputs
-from dynalane.sumo_networks.routing import routes_in_traffic
+from dynalane.sumo_networks.routing import Request, routes_in_traffic, routes_on_empty_roads
 from dynalane.sumo_networks.topology import Network
 from dynalane.sumo_networks.xml_files import seconds
 
@@ -109,10 +109,16 @@ class OwnVehicles:
             owner = name if name in wanted else name.rpartition(".")[0]
             if owner in wanted:
                 taken[owner][edges] += 1
-        # A trip that this run's scale or draw left out goes the way of another between the same places.
-        alike = {wanted[name].ends: counts for name, counts in taken.items() if wanted[name].ends}
-        found = {name: taken.get(name) or alike.get(one.ends, Counter()) for name, one in wanted.items()}
-        ways = {
-            name: tuple(Way(edges, (), n) for edges, n in counts.items()) for name, counts in found.items()
+        found = {
+            name: tuple(Way(edges, (), count) for edges, count in counts.items())
+            for name, counts in taken.items()
         }
-        return OwnTraffic(self._listed, ways)
+        # That run's scale, its draw or a jam may have kept some off the road.
+        missing = {name: _request(one) for name, one in wanted.items() if not (one.ways or name in found)}
+        routes = routes_on_empty_roads(self._routing[0].files, list(dict.fromkeys(missing.values())))
+        found |= {name: (Way(routes[request]),) for name, request in missing.items() if request in routes}
+        return OwnTraffic(self._listed, found)
+
+
+def _request(one: Listed) -> Request:
+    return Request(one.kinds[0].type.vehicle_class, one.ends, tuple(stop.lane for stop in one.trip.stops))
