@@ -250,7 +250,7 @@ class World:
         """A member's queue and delay so far: a row for each signal (movement ``"all"``), then one for each movement.
 
         ``queued`` is the mean number of vehicles that stand or wait to enter. ``delay_s`` is the mean, over its
-        ``vehicles``, of the delay since the signal before. Those two are None if the engine does not keep them.
+        ``vehicles``, of the delay since the signal before.
         """
         totals = self.engine.movement_totals(member)
         elapsed_s = max(self.elapsed_s(member), 1)
@@ -332,10 +332,8 @@ def _digest(network: Network) -> bytes:
 
 
 def _mean_delay(
-    totals: Mapping[tuple[int, int], MovementTotals] | None, s: int, movements: Sequence[int]
+    totals: Mapping[tuple[int, int], MovementTotals], s: int, movements: Sequence[int]
 ) -> dict[str, Any]:
-    if totals is None:
-        return {"vehicles": None, "delay_s": None}
     counted = [totals[s, m] for m in movements if (s, m) in totals]
     vehicles = sum(one.vehicles for one in counted)
     return {"vehicles": vehicles, "delay_s": sum(one.delay_s for one in counted) / max(vehicles, 1)}

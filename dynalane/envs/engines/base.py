@@ -117,9 +117,9 @@ class Engine(abc.ABC):
     def totals(self, member: int) -> Totals:
         """The counts so far."""
 
-    def movement_totals(self, member: int) -> Mapping[tuple[int, int], MovementTotals] | None:
-        """The counts so far by (signal, movement), where there are any; None if the engine does not keep them."""
-        return None
+    @abc.abstractmethod
+    def movement_totals(self, member: int) -> Mapping[tuple[int, int], MovementTotals]:
+        """The counts so far by (signal, movement), where there are any."""
 
     @abc.abstractmethod
     def standing(self, member: int, at_least_s: int) -> list[Standing]:

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from dynalane.compiled import pinned
 from dynalane.envs.control.state import State
 from dynalane.envs.control.step import Outcome
-from dynalane.envs.engines.base import SIGHTING, Engine, EngineOptions, Pose, Totals
+from dynalane.envs.engines.base import SIGHTING, Engine, EngineOptions, MovementTotals, Pose, Totals
 from dynalane.envs.engines.fast.copying import copy_bytes
 from dynalane.envs.engines.fast.driving import records
 from dynalane.envs.engines.fast.driving.step import advance, start
 from dynalane.envs.engines.fast.driving.stuck import HOLDERS, list_holders
+from dynalane.envs.engines.fast.movement_totals import totals_by_movement
 from dynalane.envs.engines.fast.poses import vehicle_poses
 from dynalane.envs.engines.fast.programmes import not_fixed_time
 from dynalane.envs.engines.fast.road_map import road_map_of
@@ -130,6 +131,9 @@ class FastEngine(Engine):
 
     def totals(self, member: int) -> Totals:
         return self.traffic[member].totals(self.records[member])
+
+    def movement_totals(self, member: int) -> dict[tuple[int, int], MovementTotals]:
+        return totals_by_movement(self.traffic[member], self.records[member], self.vehicles(member))
 
     def standing(self, member: int, at_least_s: int) -> list[Standing]:
         rows = np.zeros(self.records["slots"][member], HOLDERS)
