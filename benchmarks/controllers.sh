@@ -32,7 +32,7 @@ rules)
     bench rules --engine fast $models $headline ;;
 agents)
     for seed in 0 1 2; do train "plus-$seed" mtgad-plus --budget 8min --seed $seed; done
-    bench steady $rules $models $(each scenario balanced tidal-light)
+    bench steady $rules $models --controller mtgad $(each scenario balanced tidal-light)
     for seed in 0 1 2; do train "maskable-$seed" sb3-maskable-ppo --budget 8min --seed $seed; done
     for agent in sb3-ppo sb3-a2c sb3-dqn frap; do train $agent $agent --budget 8min; done
     bench agents $rules $models --controller mtgad $headline ;;
@@ -42,6 +42,22 @@ ablations)
         train "$change" mtgad-plus --budget 2min --set "$change"
     done
     bench ablations $rules $models $headline ;;
+paper)
+    # MT-GAD against the paper's baselines, then its ablations, all at the same steps.
+    small="--scenario random-peaks --steps 600000 --set envs=128 --set batch=256"
+    pooled=
+    for network in mtgad frap dqn; do
+        for seed in 0 1 2; do train "paper-$network-$seed" mtgad $small --seed $seed --set network=$network; done
+        pooled="$pooled --controller $network=$out/paper-$network-*"
+    done
+    models=
+    train means mtgad $small --set attention=false
+    train no-predictor mtgad $small --set predictor=false
+    train one-discount mtgad $small --set gamma_lane=0.985
+    train swapped mtgad $small --set gamma_phase=0.993 --set gamma_lane=0.985
+    train sum-only mtgad $small --set split_weight=0
+    set -f
+    bench paper --controller advanced-mp+schedule $pooled $models $(each scenario tidal-light tidal) --seeds 3 ;;
 transfer)
     bench transfer $(each controller advanced-mp+schedule mtgad mtgad-plus) \
         $(each scenario "$(dirname "$0")"/scenarios/*.toml) ;;
@@ -52,7 +68,12 @@ days)
     for day in muenster_03150:2015-09-15 muenster_01050:2015-09-15 saltlake_7241:2023-10-24; do
         set -- --counts "$data/counts/${day%:*}.csv.gz" --day "${day#*:}" --lanes "L D S S R"
         bench "${day%:*}-rules" "$@" --engine fast $rules
-        bench "${day%:*}" "$@" $(each controller advanced-mp+schedule mtgad-plus)
+        bench "${day%:*}" "$@" $(each controller advanced-mp+schedule webster+static actuated+static mtgad mtgad-plus)
+    done ;;
+peaks)
+    for day in muenster_03150:2015-09-15 muenster_01050:2015-09-15 saltlake_7241:2023-10-24; do
+        bench "${day%:*}-peaks" --counts "$data/counts/${day%:*}.csv.gz" --day "${day#*:}" --lanes "D L S R" --scale 1.3 \
+            $(each scenario day@07:00-09:00 day@16:00-18:00) $(each controller webster+static actuated+static mtgad)
     done ;;
 networks)
     for pair in cologne1:advanced-mp ingolstadt1:actuated cologne3:actuated; do
@@ -63,6 +84,6 @@ networks)
     done
     bench cologne3-more --scenario "$config" $models --controller actuated --seeds 30 ;;
 *)
-    echo "PART is one of rules, agents, ablations, transfer, lanes, days and networks." >&2
+    echo "PART is one of rules, agents, ablations, paper, transfer, lanes, days, peaks and networks." >&2
     exit 2 ;;
 esac

@@ -1,10 +1,16 @@
 #!/bin/sh
-# Train the shipped agents on synthetic demand, and put them in the package.
+# Train the shipped agents on synthetic demand, on one core, and put them in the package.
+# Usage: scripts/train-shipped.sh [OUT [AGENT...]]. The same code and processor give the same weights.
 set -eu
 out=${1:-runs/shipped}
-dynalane train mtgad --scenario random --budget 5min --seed 0 --out "$out/mtgad"
-dynalane train mtgad-plus --scenario random --budget 8min --seed 0 --out "$out/mtgad-plus"
-for agent in mtgad mtgad-plus; do
+[ $# -gt 0 ] && shift
+[ $# -gt 0 ] || set -- mtgad mtgad-plus
+for agent in "$@"; do
+    case $agent in
+    mtgad) dynalane train mtgad --scenario random-peaks --steps 5000000 --seed 0 --out "$out/$agent" ;;
+    mtgad-plus) dynalane train mtgad-plus --scenario random --steps 32547840 --seed 0 --out "$out/$agent" ;;
+    *) echo "AGENT is mtgad or mtgad-plus." >&2; exit 2 ;;
+    esac
     target=$(dirname "$0")/../dynalane/agents/weights/$agent
     rm -rf "$target"
     mkdir -p "$target"

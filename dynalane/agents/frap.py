@@ -3,7 +3,7 @@
 from typing import Any
 
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from dynalane.agents.learning.agent import Branches
 from dynalane.agents.learning.inputs import (
@@ -17,7 +17,7 @@ from dynalane.agents.learning.inputs import (
 from dynalane.agents.learning.layers import AttentionScores, CompetitionScores, QBranch
 from dynalane.agents.learning.learner import TrainingGround, log_reward
 from dynalane.agents.learning.predictor import ArrivalPredictor
-from dynalane.agents.learning.q_learning import QAgent, QLearner, QSettings, q_values
+from dynalane.agents.learning.q_learning import QAgent, QLearner, QSettings
 from dynalane.errors import InputError
 
 _PHASE = RICH_PHASE._replace(groups=("staying", "starting", "rest"))
@@ -69,18 +69,21 @@ class FrapLearner(QLearner):
     def reward(self, queue: NDArray[Any]) -> NDArray[Any]:
         return log_reward(queue)
 
+    def first_guess(self, given: BranchInput) -> Tensor:
+        return -given.log_traffic[:, 0]
+
     def update(self) -> None:
         settings = self.settings
         phases = self.phase_memory.sample(self.ground.random, settings.batch)
         if not phases:
             return
-        q_phase, best_phase = q_values(self.network.phases, self.target.phases, phases)
+        q_phase, best_phase = self.q_values("phases", phases)
         loss = nn.functional.huber_loss(q_phase, phases.reward + phases.discount * best_phase)
         self.note(phase_loss=loss, phase_value=q_phase)
 
         lanes_due = self.updates % _LANE_UPDATE_EVERY == 0
         if lanes_due and (lanes := self.lane_memory.sample(self.ground.random, settings.batch)):
-            q_lane, best_lane = q_values(self.network.lanes, self.target.lanes, lanes)
+            q_lane, best_lane = self.q_values("lanes", lanes)
             reward = lanes.reward - settings.switch_cost * lanes.before.changes(lanes.choices)
             lane_loss = nn.functional.huber_loss(q_lane, reward + lanes.discount * best_lane)
             self.note(lane_loss=lane_loss, lane_value=q_lane)

@@ -166,21 +166,22 @@ def test_predictions_cannot_know_a_change_that_is_still_to_come(tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
-    (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=5, E.left=700, W.left=700}]")
-    scenario = load_scenario(tmp_path / "toy.toml")
-    train(
-        kind,
-        tmp_path / "model",
-        scenario,
-        steps=11_000,
-        settings={"envs": 16, "batch": 64, "gamma_phase": 0.8},
-    )
+def test_it_learns_the_phases_and_the_lanes_that_the_traffic_needs(kind, tmp_path):
+    # One lane each cannot carry these, so N and S need their dynamic lanes for left turns, and E and W straight.
+    traffic = "N.left=1000, S.left=1000, E.straight=1000, W.straight=1000"
+    (tmp_path / "toy.toml").write_text(f"[demand]\nperiods = [{{minutes=10, {traffic}}}]")
+    scenario = load_scenario(tmp_path / "toy.toml", timing={"hold_s": 60})
+    settings = {"envs": 64, "batch": 128, "hidden": 16, "lane_commit_s": 120, "learning_rate": 0.01}
+    settings |= {"switch_margin": 0, "gamma_phase": 0.9, "gamma_lane": 0.97}
+    settings |= {} if kind == "mtgad-plus" else {"updates": 0.5}
+    train(kind, tmp_path / "model", scenario, steps=50_000, settings=settings)
 
-    def queue(controller):
-        return np.mean([m["queue"] for m in play(World([scenario] * 4, "fast"), controller, [0, 1, 2, 3])])
-
-    assert queue(make_controller(tmp_path / "model")) < 0.1 * queue(make_controller("random"))
+    steps = []
+    with World([scenario] * 4, "fast") as world:
+        learned = play(world, make_controller(tmp_path / "model"), [0, 1, 2, 3], steps.append)
+        unswitched = play(world, make_controller("actuated+queue(period_s=9999)"), [0, 1, 2, 3])
+    assert steps[-1].applied[:, 1:].tolist() == [[1, 0, 1, 0]] * 4
+    assert sum(run["queue"] for run in learned) < 0.7 * sum(run["queue"] for run in unswitched)
 
 
 @pytest.mark.parametrize(("kind", "share"), [("mtgad", 1.0), ("mtgad-plus", 0.55)])

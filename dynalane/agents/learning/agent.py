@@ -98,7 +98,9 @@ class BranchAgent(Controller):
     def prepare_training(self, scenario: Scenario) -> None:
         """Make lane decisions last, and give all episodes the same number of movements, so that they stack."""
         self._training = True
-        self._least_width = merged_width(s for network in scenario.networks() for s in network.signals)
+        self._least_width = merged_width(
+            s for network in scenario.networks() for s in scenario.signals(network)
+        )
 
     def reset(self, spec: Spec, seed: int) -> None:
         settings = self.settings
@@ -145,13 +147,14 @@ class BranchAgent(Controller):
         free = torch.nonzero(given.allowed.sum(-1) > 1)[:, 0]
         if len(free):
             given = given.of(free)
-            phase[free] = _best(self.network.phases, given, self.phase_margin(given))
+            phase[free] = _best(self.network.phases, given, self.phase_margin(given) * given.current)
         return phase
 
     @torch.no_grad()
     def best_modes(self, given: BranchInput) -> Tensor:
         """``[junction, dynamic lane]``."""
-        return _best(self.network.lanes, given, 0.0 if self._training else self.settings.switch_margin)
+        margin = 0.0 if self._training else self.settings.switch_margin
+        return _best(self.network.lanes, given, margin * given.current)
 
     def present_modes(self) -> Tensor:
         """The mode that each lane is in, or is changing to."""
@@ -179,6 +182,6 @@ class BranchAgent(Controller):
             self._predicted = self.network.predictor(self._minutes[..., -HISTORY_MIN:]).numpy()
 
 
-def _best(branch: nn.Module, given: BranchInput, margin: Tensor | float) -> Tensor:
-    scores: Tensor = branch(given) + margin * given.current
+def _best(branch: nn.Module, given: BranchInput, bonus: Tensor) -> Tensor:
+    scores: Tensor = branch(given) + bonus
     return scores.masked_fill(~given.allowed, -torch.inf).argmax(-1)

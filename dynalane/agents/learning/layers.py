@@ -108,5 +108,5 @@ class QBranch(nn.Module):
             return scores
         present = encoded * given.present[..., None]
         mean = present.sum(1) / given.present.sum(1, keepdim=True).clamp(min=1)
-        value = self.value(torch.cat([mean, present.amax(1), given.log_traffic], -1)) - given.log_traffic
+        value = self.value(torch.cat([mean, present.amax(1), given.log_traffic], -1))
         return dueling(value, scores, given.allowed)

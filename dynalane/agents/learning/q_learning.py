@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from dynalane.agents.learning.agent import BranchAgent, Branches, BranchSettings
 from dynalane.agents.learning.inputs import BranchInput
@@ -99,8 +99,34 @@ class QLearner(Learner):
         """What a step with this mean queue earns."""
 
     @abc.abstractmethod
+    def first_guess(self, given: BranchInput) -> Tensor:
+        """``[batch]`` a state's value, from its traffic alone. The network learns what to add to it."""
+
+    @abc.abstractmethod
     def update(self) -> None:
         """Take one gradient step from the memories, if they hold enough."""
+
+    def arrival_credit(self, phases: BranchInput) -> NDArray[Any] | float:
+        """What is added to the phase branch's reward for the step last perceived, whatever the action."""
+        return 0.0
+
+    def q_values(self, branch: str, sample: Transitions) -> tuple[Tensor, Tensor]:
+        """The Q-value of the choices that a branch made, and the target network's best allowed one afterwards.
+
+        Both are ``[batch]``: for the lane branch, means over the junction's dynamic lanes.
+        """
+        taken = self.network.get_submodule(branch)(sample.before).gather(-1, sample.choices[..., None])[
+            ..., 0
+        ]
+        with torch.no_grad():
+            later = self.target.get_submodule(branch)(sample.after)
+            best = later.masked_fill(~sample.after.allowed, -torch.inf).amax(-1)
+        exists = decisions(sample.before)
+        share = exists / exists.sum(-1, keepdim=True).clamp(min=1)
+        return (
+            (taken * share).sum(-1) + self.first_guess(sample.before),
+            (best * share).sum(-1) + self.first_guess(sample.after),
+        )
 
     def learn(self, progress: Progress) -> Iterator[Rewards]:
         self.target = copy.deepcopy(self.network).requires_grad_(False)
@@ -135,7 +161,8 @@ class QLearner(Learner):
                 lane_discount = 1.0
             phases = agent.phase_input()
             phase = _explored(agent.best_phase(phases), phases.allowed, settings.explore_phase, done)
-            self.phase_memory.add(phases, phase, (1 - gamma_phase) * reward, gamma_phase, over)
+            phase_reward = (1 - gamma_phase) * reward + self.arrival_credit(phases)
+            self.phase_memory.add(phases, phase, phase_reward, gamma_phase, over)
             if over:
                 return
 
@@ -163,26 +190,6 @@ class QLearner(Learner):
     def _move_target(self, share: float) -> None:
         for slow, quick in zip(self.target.parameters(), self.network.parameters(), strict=True):
             slow.lerp_(quick, share)
-
-
-def q_values(
-    online: nn.Module, target: nn.Module, sample: Transitions, double: bool = False
-) -> tuple[Tensor, Tensor]:
-    """One branch's Q-value of the choices made, and the best that is allowed afterwards.
-
-    Both are ``[batch]``: for the lane branch, means over the junction's dynamic lanes, or 0 if it has none.
-
-    Args:
-        double: Let the online network pick the best choice, as in double DQN.
-    """
-    taken = online(sample.before).gather(-1, sample.choices[..., None])[..., 0]
-    with torch.no_grad():
-        later = target(sample.after)
-        ranking = (online(sample.after) if double else later).masked_fill(~sample.after.allowed, -torch.inf)
-        best = later.gather(-1, ranking.argmax(-1, keepdim=True))[..., 0]
-    exists = decisions(sample.before)
-    share = exists / exists.sum(-1, keepdim=True).clamp(min=1)
-    return (taken * share).sum(-1), (best * share).sum(-1)
 
 
 def decisions(given: BranchInput) -> Tensor:

@@ -42,8 +42,14 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
         split_weight: The weight in the loss of the difference between the two branches' errors.
     """
 
+    envs: int = 256
     batch: int = 512
+    learning_rate: float = 3e-3
+    gamma_phase: float = 0.985
+    gamma_lane: float = 0.993
+    switch_margin: float = 0.15
     memory: int = 1_000_000
+    phase_steps: int = 6
     network: Literal["mtgad", "frap", "dqn"] = "mtgad"
     raw_counts: bool = False
     range_m: int = 75

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import huber_loss
 
-from dynalane.agents.learning.learner import TrainingGround, log_reward
-from dynalane.agents.learning.q_learning import QLearner, decisions, q_values
+from dynalane.agents.learning.inputs import BranchInput
+from dynalane.agents.learning.learner import TrainingGround
+from dynalane.agents.learning.q_learning import QLearner, decisions
 from dynalane.agents.learning.replay import Transitions
 from dynalane.agents.mtgad.agent import MtGad, MtGadSettings
 
 _PHASES_PER_LANE_DECISION = 8  # in a batch, so that the lane branch's values are worked out less often
+_OUTLIER = 0.5  # an error beyond this, as when a jam begins, counts linearly
 
 
 def joint_loss(phase_error: Tensor, lane_error: Tensor, split_weight: float) -> Tensor:
@@ -24,7 +28,12 @@ def joint_loss(phase_error: Tensor, lane_error: Tensor, split_weight: float) -> 
     joint = 0.5 * (phase_error + lane_error)
     split = 0.5 * (phase_error - lane_error)
     zero = torch.zeros_like(joint)
-    return nn.functional.huber_loss(joint, zero) + split_weight * nn.functional.huber_loss(split, zero)
+    return huber_loss(joint, zero, delta=_OUTLIER) + split_weight * huber_loss(split, zero, delta=_OUTLIER)
+
+
+def _root_of_traffic(given: BranchInput) -> Tensor:
+    """``[batch]`` the root of a fifth of a movement's vehicles, which is near that of half the queue."""
+    return (2 * given.log_traffic[:, 0].exp()).sqrt()
 
 
 class MtGadLearner(QLearner):
@@ -38,9 +47,25 @@ class MtGadLearner(QLearner):
 
     def __init__(self, settings: MtGadSettings, ground: TrainingGround) -> None:
         super().__init__(MtGad(settings), ground)
+        self._expected: NDArray[Any] | float = 0.0
 
     def reward(self, queue: NDArray[Any]) -> NDArray[Any]:
-        return log_reward(queue)
+        """The root of the queue: choices then differ by about as much in a jam as in light traffic."""
+        return np.asarray(2 - np.sqrt(2 * (queue + 0.3)))
+
+    def first_guess(self, given: BranchInput) -> Tensor:
+        return 2 - 2 * _root_of_traffic(given)
+
+    def arrival_credit(self, phases: BranchInput) -> NDArray[Any]:
+        """Give back what more arrivals than expected take off :meth:`first_guess`.
+
+        No action changes who arrives, so this is zero on average, and only takes noise out of the target.
+        """
+        seen = self.agent.now.seen
+        surplus = seen.arrivals.sum(-1) - self._expected
+        self._expected = seen.rate_5min.sum(-1) * (self.agent.step_s / 60)
+        per_vehicle = 0.2 / (_root_of_traffic(phases) * phases.present.sum(-1).clamp(min=1))
+        return np.asarray(surplus * per_vehicle.numpy())
 
     def update(self) -> None:
         if sample := self.sample(self.settings.batch):
@@ -72,12 +97,12 @@ class MtGadLearner(QLearner):
 
     def loss(self, phases: Transitions, lanes: Transitions | None) -> dict[str, Tensor]:
         """The loss on a sample, and each branch's values."""
-        q_phase, best_phase = q_values(self.network.phases, self.target.phases, phases)
+        q_phase, best_phase = self.q_values("phases", phases)
         phase_error = q_phase - (phases.reward + phases.discount * best_phase)
         if not lanes:
             return {"loss": joint_loss(phase_error, phase_error, 0.0), "phase_value": q_phase}
 
-        q_lane, best_lane = q_values(self.network.lanes, self.target.lanes, lanes)
+        q_lane, best_lane = self.q_values("lanes", lanes)
         lane_error = q_lane - (lanes.reward + lanes.discount * best_lane)
         lane_error = lane_error * decisions(lanes.before).any(-1)
         phase_error = phase_error.view(len(lane_error), _PHASES_PER_LANE_DECISION)

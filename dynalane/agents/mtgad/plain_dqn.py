@@ -33,5 +33,5 @@ class PlainBranch(nn.Module):
         scores: Tensor = self.scores(encoded).view(given.allowed.shape)
         if not self.value:
             return scores
-        value = self.value(torch.cat([encoded, given.log_traffic], -1)) - given.log_traffic
+        value = self.value(torch.cat([encoded, given.log_traffic], -1))
         return dueling(value, scores, given.allowed)
