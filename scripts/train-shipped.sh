@@ -7,7 +7,7 @@ out=${1:-runs/shipped}
 [ $# -gt 0 ] || set -- mtgad mtgad-plus
 for agent in "$@"; do
     case $agent in
-    mtgad) dynalane train mtgad --scenario random-peaks --steps 5000000 --seed 0 --out "$out/$agent" ;;
+    mtgad) dynalane train mtgad --scenario random-peaks --steps 3000000 --seed 0 --out "$out/$agent" ;;
     mtgad-plus) dynalane train mtgad-plus --scenario random --steps 32547840 --seed 0 --out "$out/$agent" ;;
     *) echo "AGENT is mtgad or mtgad-plus." >&2; exit 2 ;;
     esac

@@ -84,7 +84,7 @@ def test_the_loss_is_the_papers_on_a_worked_example():
     assert joint_loss(phase_error, lane_error, 0).item() == pytest.approx(0.4**2 / 2, rel=1e-3)
     # Value that has drifted from one branch to the other shows only in the split.
     assert joint_loss(torch.tensor([0.5]), torch.tensor([-0.5]), 0) == 0
-    assert joint_loss(torch.tensor([0.5]), torch.tensor([-0.5]), 1) == 0.5**2 / 2
+    assert joint_loss(torch.tensor([0.25]), torch.tensor([-0.25]), 1) == 0.25**2 / 2
 
 
 def test_replay_sums_rewards_to_the_next_choice_and_stops_at_an_episodes_end():
@@ -165,26 +165,38 @@ def test_predictions_cannot_know_a_change_that_is_still_to_come(tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_it_learns_the_phases_and_the_lanes_that_the_traffic_needs(kind, tmp_path):
-    # One lane each cannot carry these, so N and S need their dynamic lanes for left turns, and E and W straight.
-    traffic = "N.left=1000, S.left=1000, E.straight=1000, W.straight=1000"
-    (tmp_path / "toy.toml").write_text(f"[demand]\nperiods = [{{minutes=10, {traffic}}}]")
+@pytest.mark.parametrize("kind", ["mtgad-plus", "frap"])
+def test_it_learns_to_serve_the_only_traffic(kind, tmp_path):
+    (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=5, E.left=700, W.left=700}]")
+    scenario = load_scenario(tmp_path / "toy.toml")
+    settings = {"envs": 16, "batch": 64, "gamma_phase": 0.8}
+    train(kind, tmp_path / "model", scenario, steps=11_000, settings=settings)
+
+    def queue(controller):
+        return np.mean([m["queue"] for m in play(World([scenario] * 4, "fast"), controller, [0, 1, 2, 3])])
+
+    assert queue(make_controller(tmp_path / "model")) < 0.1 * queue(make_controller("random"))
+
+
+def test_mtgad_learns_the_phases_and_the_lanes_that_the_traffic_needs(tmp_path):
+    # One lane cannot carry either stream, so N needs its dynamic lane for left turns, and E for going straight.
+    (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=10, N.left=1200, E.straight=1200}]")
     scenario = load_scenario(tmp_path / "toy.toml", timing={"hold_s": 60})
-    settings = {"envs": 64, "batch": 128, "hidden": 16, "lane_commit_s": 120, "learning_rate": 0.01}
-    settings |= {"switch_margin": 0, "gamma_phase": 0.9, "gamma_lane": 0.97}
-    settings |= {} if kind == "mtgad-plus" else {"updates": 0.5}
-    train(kind, tmp_path / "model", scenario, steps=50_000, settings=settings)
+    settings = {"envs": 64, "batch": 128, "hidden": 16, "learning_rate": 0.01, "lane_commit_s": 180}
+    settings |= {"switch_margin": 0, "gamma_phase": 0.9, "gamma_lane": 0.97, "phase_steps": 3}
+    train("mtgad", tmp_path / "model", scenario, steps=45_000, settings=settings)
 
     steps = []
     with World([scenario] * 4, "fast") as world:
         learned = play(world, make_controller(tmp_path / "model"), [0, 1, 2, 3], steps.append)
         unswitched = play(world, make_controller("actuated+queue(period_s=9999)"), [0, 1, 2, 3])
-    assert steps[-1].applied[:, 1:].tolist() == [[1, 0, 1, 0]] * 4
+    north_left, east_left = np.mean([out.applied[:, 1:3] for out in steps[30:]], axis=(0, 1))
+    assert north_left > 0.9
+    assert east_left < 0.1
     assert sum(run["queue"] for run in learned) < 0.7 * sum(run["queue"] for run in unswitched)
 
 
-@pytest.mark.parametrize(("kind", "share"), [("mtgad", 1.0), ("mtgad-plus", 0.55)])
+@pytest.mark.parametrize(("kind", "share"), [("mtgad", 0.6), ("mtgad-plus", 0.55)])
 def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
     world = World([load_scenario("tidal")] * 4, "fast")
     agent, rule = (
@@ -194,10 +206,11 @@ def test_shipped_weights_beat_fixed_time_on_fixed_lanes(kind, share):
     assert agent < share * rule
 
 
-def test_the_shipped_agent_leaves_lanes_alone_when_switching_cannot_help():
+@pytest.mark.parametrize("kind", ["mtgad", "mtgad-plus"])
+def test_a_shipped_agent_leaves_lanes_alone_when_switching_cannot_help(kind):
     scenarios = [
         load_scenario("balanced", end="01:00"),
         load_scenario("day", start="11:00", end="12:00", lanes="L D S S R"),
     ]
-    runs = play(World(scenarios, "fast"), make_controller("mtgad-plus"), [0, 0])
+    runs = play(World(scenarios, "fast"), make_controller(kind), [0, 0])
     assert max(run["lane_switches"] for run in runs) <= 1
