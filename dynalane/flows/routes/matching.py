@@ -239,9 +239,9 @@ class _Site:
         costs = np.zeros((len(sides), len(entries)))
         for (i, side), (j, entry) in itertools.product(enumerate(sides), enumerate(entries)):
             costs[i, j] = _skew_cost(self._skew_deg(side, entry)) + self._turns(side, entry, trying=True)[1]
-            road = self._roads[entry]
-            has_signal = any(joint.signal for joint in road.after.values())
-            costs[i, j] += _MINOR_COST * (1 / road.lanes + (not has_signal))
+            approach = self._roads[entry]
+            has_signal = any(joint.signal for joint in approach.after.values())
+            costs[i, j] += _MINOR_COST * (1 / approach.lanes + (not has_signal))
         unmatched = [
             self._unmatched_cost(sum(counts.values())) + sum(map(self._unmatched_cost, counts.values()))
             for counts in (self._counts[side] for side in sides)
