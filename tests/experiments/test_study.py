@@ -58,7 +58,16 @@ class Tags(HTMLParser):
 
 @pytest.fixture
 def study(monkeypatch, tmp_path):
-    """``dynalane.study`` with its jobs in this process, which saves starting another."""
+    """``dynalane.study`` in this process, and without the charts and the agent's runs, on which no answer rests."""
+    options_of = conduct.options_of
+    monkeypatch.setattr(
+        conduct,
+        "options_of",
+        lambda *given: {
+            name: design for name, design in options_of(*given).items() if "Adaptive" not in name
+        },
+    )
+    monkeypatch.setattr(conduct.pictures, "demand_chart", lambda *_: "data:,")
     monkeypatch.setattr(conduct, "workers", lambda jobs: ThreadPoolExecutor(1))
     monkeypatch.setattr(conduct.pictures, "peak_animation", lambda *_: ("data:,", "00:00"))
     return lambda counts, **more: dynalane.study(counts, tmp_path / "out", **{"jobs": 1, "seeds": 2} | more)
@@ -193,6 +202,7 @@ def test_sumo_runs_the_peaks_every_switch_and_every_spell():
     [
         ("D L S R", None, ["L S S R", "L L S R"], "D L S R"),
         ("L60 D S R", "L L S R", ["L60 L S R", "L60 S S R"], "L60 D S R"),
+        ("L D S R", "L60 S S R", ["L60 S S R", "L60 L S R"], "L60 D S R"),
         ("L L SR", None, ["L L SR", "L S SR"], "L D SR"),
         ("L LS SR", None, ["L LS SR", "L S SR", "L L SR"], "L D SR"),
         ("L SR", None, ["L SR"], None),

@@ -35,6 +35,7 @@ from dynalane.experiments.workers import cores, workers
 from dynalane.files import claim, guard_outputs, staged
 from dynalane.flows.importers import ReadOptions, read_together
 from dynalane.flows.synthetic import PATTERNS
+from dynalane.sumo_networks.junction import Junction
 
 UNFINISHED = ".unfinished"
 """The subfolder that holds the SUMO runs of a study until its report is written."""
@@ -97,6 +98,11 @@ def study(
     if not 2 <= seeds <= MOST_SEEDS:
         raise InputError(f"`seeds` must be between 2 and {MOST_SEEDS}, not {seeds}.")
     name, scenario, file = _source(counts, scenario)
+    if isinstance(file.options.lanes, Junction) and settings.get("lanes"):
+        raise InputError(
+            f"`lanes` would replace the whole junction of {scenario}, with its signals and exits. "
+            "Mark the candidates D in that file, or leave `lanes` out."
+        )
     options = Options.of(settings).over(file.options)
     others = [name for name in options.given() if name not in ("counts", *SETTINGS)]
     options.refuse(*others, because=f"a study takes only {', '.join(SETTINGS)}")

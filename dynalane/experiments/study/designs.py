@@ -15,6 +15,7 @@ from dynalane.sumo_networks.junction import (
     REAL_SOLID_M,
     Approach,
     Junction,
+    StopLane,
     lanes_by_side,
     parse_lanes,
     spell_lanes,
@@ -70,7 +71,7 @@ class Choices:
         fixed = {}
         dynamic = {}
         for side, arm in junction.arms.items():
-            lanes = spell_lanes(proposed.arms[side].stop_lanes)
+            lanes = _with_bays(proposed.arms[side], arm).lanes
             others = [painted(lanes, 0)]
             candidate = lanes if marked else _candidate(arm, volumes[SIDES.index(side)])
             if "D" in candidate:
@@ -167,17 +168,16 @@ def _as_it_is(proposed: Junction, today: Lanes | None) -> Junction:
     return junction
 
 
-def _with_bays(today: Approach, proposed: Approach) -> Approach:
-    """Today's lanes, with the bays that the description of the same road gives them."""
-    if today.bays_m and [lane.length_m for lane in today.stop_lanes] != [
-        lane.length_m for lane in proposed.stop_lanes
-    ]:
+def _with_bays(arm: Approach, other: Approach) -> Approach:
+    """``arm`` with the bays of another description of the same road, if it states none itself."""
+    lengths_m = [[lane.length_m for lane in one.stop_lanes] for one in (arm, other)]
+    if arm.bays_m and other.bays_m and lengths_m[0] != lengths_m[1]:
         raise InputError(
-            f'`today`, "{today.lanes}", and `lanes`, "{proposed.lanes}", have different bays. '
+            f'`today` and `lanes` have different bays: "{arm.lanes}" and "{other.lanes}". '
             "The study compares markings of the same road, so give both the same lengths."
         )
-    pairs = zip(proposed.stop_lanes, today.kinds, strict=True)
-    return replace(today, lanes=spell_lanes(lane._replace(kind=kind) for lane, kind in pairs))
+    lanes = map(StopLane, arm.kinds, map(min, *lengths_m))
+    return replace(arm, lanes=spell_lanes(lanes))
 
 
 def _candidate(arm: Approach, volumes: NDArray[Any]) -> str:

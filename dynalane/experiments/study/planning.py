@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dynalane.agents.heuristics.lanes import SLOT_S, cheapest_path
 from dynalane.envs.control.timing import Timing
 from dynalane.experiments.study.critical_lanes import Floats, loading
-from dynalane.experiments.study.designs import DAY_SLOTS, Choices, Design, Marking
+from dynalane.experiments.study.designs import DAY_SLOTS, Choices, Design, Marking, dynamic_markings
 from dynalane.flows.demand import Demand
 from dynalane.sumo_networks.compass import SIDES
 
@@ -21,6 +21,7 @@ _SWITCH_SHARES = (
     0.001,
     0.004,
 )  # what a switch must earn, as a share of the delay; each gives its own timetables
+_HOPELESS = 1.15  # a timetable with this many times the best design's delay is not worth simulating
 _MOST_FIXED = 16
 _MOST_TIMETABLES = 8
 
@@ -52,8 +53,9 @@ def shortlists(
         for design, total_h in _designs(choices, states, delays_h, slots)
     }
     ranked = sorted(scores, key=scores.__getitem__)
-    timetabled = [design for design in ranked if any(marking.modes for marking in design)]
-    fixed = [design for design in ranked if not any(marking.modes for marking in design)]
+    hopeful = [design for design in ranked if scores[design] <= _HOPELESS * scores[ranked[0]]]
+    timetabled = [design for design in hopeful if dynamic_markings(design)]
+    fixed = [design for design in ranked if not dynamic_markings(design)]
     return list(dict.fromkeys([*fixed[:_MOST_FIXED], choices.today])), timetabled[:_MOST_TIMETABLES]
 
 

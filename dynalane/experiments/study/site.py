@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dynalane.agents.heuristics.lanes import SLOT_S
 from dynalane.envs.scenarios.overrides import Options
 from dynalane.envs.scenarios.traffic import synthetic_traffic
 from dynalane.errors import InputError
 from dynalane.experiments.study.counted_days import Days, counted_days
-from dynalane.experiments.study.designs import ASSUMED_LANES, Choices, Lanes
+from dynalane.experiments.study.designs import ASSUMED_LANES, DAY_SLOTS, Choices, Lanes
 from dynalane.flows.demand import Demand
 from dynalane.flows.synthetic import Pattern
 from dynalane.flows.table import select_site
@@ -68,6 +69,8 @@ class Site:
         volumes = np.sum([period.counts.sum((0, 3)) for period in days.periods], axis=0)
         if not volumes.any():
             raise InputError(f"{name} has no vehicles in the hours to study.")
+        if days.periods[-1].clock_s + days.periods[-1].duration_s > DAY_SLOTS * SLOT_S:
+            raise InputError(f"{name} is longer than a day, and a timetable is for one. Give `end`.")
         proposed = Junction.from_lanes(options.lanes or today or ASSUMED_LANES, days.sides)
         choices = Choices.of(proposed, today, volumes)
         unanswerable = _unanswerable(choices, days)
