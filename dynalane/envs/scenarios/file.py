@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -76,6 +76,9 @@ class _File(Settings, frozen=True):
     demand: _Demand = _Demand()
     timing: Timing | None = None
     drivers: Drivers | None = None
+    protocol: str | None = None
+    phases: str | None = None
+    sensors: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.lanes and self.junction:
@@ -135,6 +138,9 @@ def _options(file: _File, folder: Path) -> Options:
         saturation_loss=file.saturation_loss,
         drivers=file.drivers,
         timing=file.timing,
+        protocol=file.protocol,
+        phases=file.phases,
+        sensors=file.sensors,
         routes=[folder / name for name in file.routes] or None,
         at_signal=demand.at_signal,
     )

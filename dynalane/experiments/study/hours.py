@@ -12,7 +12,7 @@ from dynalane.flows.demand import Demand
 from dynalane.flows.intervals import HOUR_S
 from dynalane.flows.period import clock
 
-_NOON_S = 12 * HOUR_S
+_MORNING_ENDS_S = 10 * HOUR_S  # a morning peak starts before this
 _ALL_ON_SUMO_VEHICLES = 10_000
 
 
@@ -49,11 +49,11 @@ def busiest(periods: Sequence[Demand], length_s: int) -> Stretch:
 
 
 def peaks(periods: Sequence[Demand]) -> list[Stretch]:
-    """The busiest hour, and the busiest apart from it: on the other side of noon, if that was counted."""
+    """The busiest hour, and the busiest apart from it: one in the morning and one later, if both were counted."""
     first, *others = _by_traffic(periods, whole(periods), HOUR_S)
     apart = [other for other in others if not other.overlaps(first)]
-    across_noon = [other for other in apart if _is_morning(other) != _is_morning(first)]
-    return sorted([first, *(across_noon or apart)[:1]])
+    other_kind = [other for other in apart if _is_morning(other) != _is_morning(first)]
+    return sorted([first, *(other_kind or apart)[:1]])
 
 
 def confirmed(periods: Sequence[Demand], design: Design) -> list[Stretch]:
@@ -92,7 +92,7 @@ def timetable(periods: Sequence[Demand], marking: Marking) -> Iterator[tuple[Str
 
 
 def _is_morning(stretch: Stretch) -> bool:
-    return stretch.start_s + stretch.end_s < 2 * _NOON_S
+    return stretch.start_s < _MORNING_ENDS_S
 
 
 def _by_traffic(periods: Sequence[Demand], within: Iterable[Stretch], length_s: int) -> list[Stretch]:
