@@ -46,7 +46,7 @@ TABLES = {
             "arterial4x4": ("", "565 (MAT, 15 s steps)"),
         },
         "These compare only roughly. RESCO's figures are from SUMO 1.9, and `native` runs the same programmes as its "
-        "fixed time, so the gap between those two columns is what the simulator's version and the measure alone do. "
+        "fixed time, so the gap between those two columns shows how far figures differ under the same control. "
         "Its learners are each map's best training episode; ours are means over seeds that no tuning used, and count "
         "every vehicle that was due. arterial4x4's learner is as quoted by CoSLight.",
     ),
@@ -114,7 +114,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--tune", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("dynalane").setLevel(logging.INFO)
     paths = {name: find_map(name, arguments.data, arguments.out) for name in arguments.maps}
     if not any(paths.values()):
         parser.error(f"{arguments.data} has none of {', '.join(paths)}.")
