@@ -205,7 +205,7 @@ def _agree(stored: Any, now: Any) -> bool:
         return bool(stored == now)
     if isinstance(stored.get("lanes"), dict) and "plan" not in stored["lanes"]:
         stored = stored | {"lanes": now.get("lanes")}
-    return stored == now
+    return bool(stored == now)
 
 
 def _as_stored(**record: Any) -> dict[str, Any]:

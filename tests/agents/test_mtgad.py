@@ -183,7 +183,13 @@ def test_mtgad_learns_the_phases_and_the_lanes_that_the_traffic_needs(tmp_path):
     (tmp_path / "toy.toml").write_text("[demand]\nperiods = [{minutes=10, N.left=1200, E.straight=1200}]")
     scenario = load_scenario(tmp_path / "toy.toml", timing={"hold_s": 60})
     settings = {"envs": 64, "batch": 128, "hidden": 16, "learning_rate": 0.01, "lane_commit_s": 180}
-    settings |= {"switch_margin": 0, "gamma_phase": 0.9, "gamma_lane": 0.97, "phase_steps": 3}
+    settings |= {
+        "switch_margin": 0,
+        "switch_evidence": 0,
+        "gamma_phase": 0.9,
+        "gamma_lane": 0.97,
+        "phase_steps": 3,
+    }
     train("mtgad", tmp_path / "model", scenario, steps=45_000, settings=settings)
 
     steps = []
@@ -211,6 +217,7 @@ def test_a_shipped_agent_leaves_lanes_alone_when_switching_cannot_help(kind):
     scenarios = [
         load_scenario("balanced", end="01:00"),
         load_scenario("day", start="11:00", end="12:00", lanes="L D S S R"),
+        load_scenario("day", start="02:00", end="03:00", scale=0.2),
     ]
-    runs = play(World(scenarios, "fast"), make_controller(kind), [0, 0])
+    runs = play(World(scenarios, "fast"), make_controller(kind), [0, 0, 0])
     assert max(run["lane_switches"] for run in runs) <= 1

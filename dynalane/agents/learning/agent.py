@@ -80,7 +80,7 @@ class BranchAgent(Controller):
     def __init__(self, settings: BranchSettings, network: Branches) -> None:
         self.settings = settings
         self.network = network
-        self._training = False
+        self.training = False
         self._least_width = 1
 
     @abc.abstractmethod
@@ -97,7 +97,7 @@ class BranchAgent(Controller):
 
     def prepare_training(self, scenario: Scenario) -> None:
         """Make lane decisions last, and give all episodes the same number of movements, so that they stack."""
-        self._training = True
+        self.training = True
         self._least_width = merged_width(
             s for network in scenario.networks() for s in scenario.signals(network)
         )
@@ -112,7 +112,7 @@ class BranchAgent(Controller):
         self._minute_steps = max(round(60 / self.step_s), 1)
         self._first_lane_step = max(round(settings.lane_every_s / self.step_s), 1)
         self.lane_steps = self._first_lane_step
-        if self._training:
+        if self.training:
             self.lane_steps *= settings.lane_commit_s // settings.lane_every_s
         self._minutes = torch.full((len(spec), width, HISTORY_MIN + HORIZON_MIN), UNSEEN)
         self._arrivals = np.zeros((len(spec), width), np.float32)
@@ -153,7 +153,7 @@ class BranchAgent(Controller):
     @torch.no_grad()
     def best_modes(self, given: BranchInput) -> Tensor:
         """``[junction, dynamic lane]``."""
-        margin = 0.0 if self._training else self.settings.switch_margin
+        margin = 0.0 if self.training else self.settings.switch_margin
         return _best(self.network.lanes, given, margin * given.current)
 
     def present_modes(self) -> Tensor:

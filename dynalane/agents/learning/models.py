@@ -98,5 +98,7 @@ def _from_format_1(old: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         "network": "frap" if old["competition"] else "mtgad",
         "raw_counts": True,
         "dueling": False,
+        "switch_evidence": 0.0,
+        "quiet_per_minute": 0.0,
         "split_weight": 0.0 if old["joint_target"] else 1.0,
     }

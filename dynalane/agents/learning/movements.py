@@ -90,17 +90,17 @@ def _merged_signal(signal: Signal, shape: Shape, width: int) -> MergedSignal:
     fixed_lanes[:movements] = [movement.lanes for movement in signal.movements]
     crosses = np.zeros(shape.dynamic_lanes)
     crosses[: len(signal.dynamic_lanes)] = [lane.crosses for lane in signal.dynamic_lanes]
-    merged = MergedSignal(
-        merges=merges,
-        leads=leads,
-        present=merges.any(1),
-        fixed_lanes=leads @ fixed_lanes,
-        serves=(aspects >= PERMITTED) @ leads.T,
-        protects=(aspects == PROTECTED) @ leads.T,
-        lane_groups=_lane_groups(signal, shape, merges),
-        crosses=crosses,
-    )
-    return MergedSignal(*(np.asarray(part, np.float32) for part in merged))
+    parts: dict[str, Any] = {
+        "merges": merges,
+        "leads": leads,
+        "present": merges.any(1),
+        "fixed_lanes": leads @ fixed_lanes,
+        "serves": (aspects >= PERMITTED) @ leads.T,
+        "protects": (aspects == PROTECTED) @ leads.T,
+        "lane_groups": _lane_groups(signal, shape, merges),
+        "crosses": crosses,
+    }
+    return MergedSignal(**{name: np.asarray(part, np.float32) for name, part in parts.items()})
 
 
 def _lane_groups(signal: Signal, shape: Shape, merges: NDArray[Any]) -> NDArray[Any]:

@@ -3,7 +3,8 @@
 from typing import Literal
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from dynalane.agents.learning.agent import Branches
 from dynalane.agents.learning.inputs import (
@@ -22,6 +23,7 @@ from dynalane.agents.learning.predictor import ArrivalPredictor
 from dynalane.agents.learning.q_learning import QAgent, QSettings
 from dynalane.agents.mtgad.plain_dqn import PlainBranch
 from dynalane.envs.control.state import BAND_EDGES_M
+from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
 
 PHASE = Names(features=("waiting", "moving", "green", "age"), groups=("served", "rest"))
@@ -40,6 +42,10 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
         range_m: How far from the stop line the phase branch's ``q`` counts moving vehicles.
         dueling: Give each branch a state value, to which its scores add.
         split_weight: The weight in the loss of the difference between the two branches' errors.
+        switch_evidence: In use, a lane switches once the other mode's leads beyond ``switch_margin``, added up
+            over its decisions, exceed this. A clear lead acts at once, and one noisy minute does not.
+        quiet_per_minute: In use, a lane stays as it is while both its movements expect fewer vehicles than this
+            for each fixed lane. Training sees few empty roads, so their Q-values are noise.
     """
 
     envs: int = 256
@@ -55,10 +61,12 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
     range_m: int = 75
     dueling: bool = True
     split_weight: float = 1.0
+    switch_evidence: float = 0.2
+    quiet_per_minute: float = 3.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(split_weight=(0, 100))
+        self.require(split_weight=(0, 100), switch_evidence=(0, 1000), quiet_per_minute=(0, 100))
         if self.range_m not in BAND_EDGES_M:
             raise InputError(f"range_m must be one of {BAND_EDGES_M}, not {self.range_m}.")
         if self.network != "mtgad" and not self.attention:
@@ -75,6 +83,32 @@ class MtGad(QAgent):
     def __init__(self, settings: MtGadSettings) -> None:
         network = Branches(ArrivalPredictor(), _branch(PHASE, settings), _branch(LANE, settings))
         super().__init__(settings, network)
+
+    def reset(self, spec: Spec, seed: int) -> None:
+        super().reset(spec, seed)
+        self._evidence = torch.zeros(len(spec), spec.shape.dynamic_lanes)
+
+    @torch.no_grad()
+    def best_modes(self, given: BranchInput) -> Tensor:
+        if self.training:
+            return super().best_modes(given)
+        settings = self.settings
+        lead = (self.network.lanes(given) * (1 - 2 * given.current)).sum(-1)
+        may_switch = given.allowed.all(-1) & self._busy_lanes()
+        self._evidence = (self._evidence + lead - settings.switch_margin).clamp(min=0) * may_switch
+        switches = self._evidence > settings.switch_evidence
+        self._evidence[switches] = 0
+        return self.present_modes() ^ switches
+
+    def _busy_lanes(self) -> Tensor | bool:
+        """``[junction, dynamic lane]`` whether one of the lane's movements expects more than a trickle."""
+        if not self.settings.predictor:
+            return True
+        signal = self.now.signal
+        per_lane = self.now.predicted / np.maximum(signal.fixed_lanes, 1)
+        served = signal.lane_groups[:, :, :, LANE_GROUPS.index("own")]
+        busiest = (served * per_lane[:, None, None]).max((2, 3))
+        return torch.as_tensor(busiest >= self.settings.quiet_per_minute)
 
     def phase_input(self) -> BranchInput:
         if self.settings.raw_counts:
