@@ -13,14 +13,13 @@ from dynalane.envs.engines.fast.driving.krauss import LINE_GAP_M, find_leaders, 
 from dynalane.envs.engines.fast.driving.lane_changes import consider_lane
 from dynalane.envs.engines.fast.driving.looking import look
 from dynalane.envs.engines.fast.driving.measuring import measure
-from dynalane.envs.engines.fast.driving.memory import CACHE_LINE, add_to, fetch
+from dynalane.envs.engines.fast.driving.memory import add_to
+from dynalane.envs.engines.fast.driving.prefetching import prefetch_tables, prefetch_vehicles
 from dynalane.envs.engines.fast.driving.records import (
     BLOCK,
     BLOCK_BYTES,
-    DEPARTURE,
     FAR_M,
     FREE,
-    MOVEMENT_STATE,
     NEVER,
     NOBODY,
     block_marks_at,
@@ -38,13 +37,8 @@ from dynalane.envs.engines.fast.driving.signals import report_gate, run_programm
 from dynalane.envs.engines.fast.driving.stuck import teleport_stuck
 from dynalane.envs.engines.fast.driving.tracks import add_block, handle_of, pass_end
 
-_POLLS = 30_000
-_DEPARTURE_BYTES = DEPARTURE.itemsize
-_MOVEMENT_BYTES = MOVEMENT_STATE.itemsize
-_FETCHED_PARTS = 5  # the next member's vehicles are prefetched over this many seconds
-_PART_BYTES = -(-BLOCK_BYTES // (_FETCHED_PARTS * CACHE_LINE)) * CACHE_LINE
-_FETCHED_BLOCKS = 64  # more would push this member's own out of the cache
-_FETCHED_BYTES = 2560  # of each smaller table
+_POLLS = 30_000  # times that a thread asks whether the others have finished, before it sleeps
+_GROUP = 4  # blocks whose marks fill one word
 _ONE_BIT = np.uint64(1)
 
 
@@ -54,7 +48,7 @@ def start(members: Any, n: int) -> None:
     member = members[n]
     add_block(member)
     nobody = vehicle_at(member, NOBODY)
-    nobody.departure = FREE - 1
+    nobody.departure = FREE - 1  # neither a vehicle nor a free slot
     nobody.position = FAR_M
     nobody.tail_m = FAR_M
     nobody.decel = FAR_M
@@ -107,7 +101,7 @@ def _step(state: State, member: Any, upcoming: Any, first_row: int, actions: Any
         changed = False
         for s in range(member.signal_count):
             changed |= _tick_signal(state, member, first_row + s, s)
-        _prefetch(state, upcoming, first_row + member.signal_count, second)
+        prefetch_tables(state, upcoming, first_row + member.signal_count, second)
         _drive(member, upcoming, second, seconds - second)
         for s in range(member.signal_count if changed else 0):
             signal = signal_at(member, s)
@@ -116,23 +110,6 @@ def _step(state: State, member: Any, upcoming: Any, first_row: int, actions: Any
     measure(state, member, first_row)
     for s in range(member.signal_count):
         end_step(state, first_row + s, out)
-
-
-@kernel
-def _prefetch(state: State, upcoming: Any, row: int, second: int) -> None:
-    """Ask for one part of the next member's smaller tables."""
-    if second == 1:
-        fetch(upcoming.lanes, _FETCHED_BYTES)
-    elif second == 2:
-        fetch(upcoming.departures + np.uint64(upcoming.due * _DEPARTURE_BYTES), 2 * CACHE_LINE)
-        fetch(upcoming.movement_states, min(_FETCHED_BYTES, (upcoming.movement_count + 1) * _MOVEMENT_BYTES))
-        fetch(upcoming.signal_states, CACHE_LINE)
-        fetch(upcoming.sources, 3 * CACHE_LINE)
-        fetch(upcoming.junctions, CACHE_LINE)
-        fetch(upcoming.marks, CACHE_LINE)
-    elif second == 3:
-        fetch(state.movement.ctypes.data + row * state.movement.strides[0], state.movement.strides[0])
-        fetch(state.measured.ctypes.data + row * state.measured.strides[0], state.measured.strides[0])
 
 
 @kernel
@@ -157,15 +134,33 @@ def _tick_signal(state: State, member: Any, row: int, s: int) -> bool:
 
 @routine
 def _drive(member: Any, upcoming: Any, second: int, seconds_left: int) -> None:
-    """One second, in SUMO's order: look, give way, move, change lanes, then let vehicles in.
+    """One second, in SUMO's order.
 
     Each loop over the blocks only marks the vehicles that need more. With no branch in it, the processor works on
-    several blocks at once.
+    several blocks at once. There are two sets of marks, of ``groups`` words each: the first for vehicles that must
+    look ahead, and later for those past the end of their track; the second for those that consider another lane.
     """
     blocks = (member.slots + BLOCK - 1) // BLOCK
-    groups = (blocks + 3) // 4
+    groups = (blocks + _GROUP - 1) // _GROUP
     marks_at(member, groups - 1).bits = 0
     marks_at(member, 2 * groups - 1).bits = 0
+    _look_ahead(member, blocks, groups)
+    _give_way(member)
+    for block in range(blocks):
+        both = move(member, block * BLOCK_BYTES)
+        block_marks_at(member, block).bits = both
+        block_marks_at(member, _GROUP * groups + block).bits = both >> BLOCK
+        prefetch_vehicles(upcoming, block, blocks, second)
+    _pass_ends(member, groups)
+    _change_lanes(member, groups)
+    if member.teleport_s < NEVER:
+        teleport_stuck(member)
+    admit(member, seconds_left)
+    member.now_s += 1
+
+
+@kernel
+def _look_ahead(member: Any, blocks: int, groups: int) -> None:
     for block in range(blocks):
         find_leaders(member, block * BLOCK_BYTES)
     for block in range(blocks):
@@ -176,16 +171,19 @@ def _drive(member: Any, upcoming: Any, second: int, seconds_left: int) -> None:
         while marks:
             look(member, _first_marked(member, group, marks))
             marks &= marks - _ONE_BIT
+
+
+@kernel
+def _give_way(member: Any) -> None:
     handle = member.first_yielding
     while handle != NOBODY:
         wait_for_gap(member, vehicle_at(member, handle))
         handle = vehicle_at(member, handle).next_yielding
-    for block in range(blocks):
-        both = move(member, block * BLOCK_BYTES)
-        block_marks_at(member, block).bits = both
-        block_marks_at(member, 4 * groups + block).bits = both >> BLOCK
-        if second < _FETCHED_PARTS and blocks < _FETCHED_BLOCKS:
-            fetch(upcoming.vehicles + np.uint64(block * BLOCK_BYTES + second * _PART_BYTES), _PART_BYTES)
+
+
+@kernel
+def _pass_ends(member: Any, groups: int) -> None:
+    """Hand vehicles on to their next track, where the time to consider another lane is a new one."""
     for group in range(groups):
         marks = marks_at(member, group).bits
         while marks:
@@ -195,20 +193,21 @@ def _drive(member: Any, upcoming: Any, second: int, seconds_left: int) -> None:
             thinking = marks_at(member, groups + group)
             thinking.bits = thinking.bits | own if car.think_s <= member.now_s else thinking.bits & ~own
             marks ^= own
+
+
+@kernel
+def _change_lanes(member: Any, groups: int) -> None:
     for group in range(groups):
         marks = marks_at(member, groups + group).bits
         while marks:
             consider_lane(member, _first_marked(member, group, marks))
             marks &= marks - _ONE_BIT
-    if member.teleport_s < NEVER:
-        teleport_stuck(member)
-    admit(member, seconds_left)
-    member.now_s += 1
 
 
 @kernel
 def _first_marked(member: Any, group: int, marks: Any) -> Any:
-    return vehicle_at(member, handle_of(np.uint32(group * 4 * BLOCK + np.int64(trailing_zeros(marks)))))
+    slot = group * _GROUP * BLOCK + np.int64(trailing_zeros(marks))
+    return vehicle_at(member, handle_of(np.uint32(slot)))
 
 
 @kernel
