@@ -1,6 +1,7 @@
 """The environments that ``gym.make`` returns: one junction, or one network."""
 
 import inspect
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -52,7 +53,8 @@ class _SingleEnv(Member, gym.Env[Any, Any]):
         self.np_random.bit_generator.state = saved.seed_states[0]
         self._running = not self.world.is_over(0)
         if self._time_limit:
-            self._time_limit._elapsed_steps = -(-self.world.elapsed_s(0) // saved.episodes[0].timing.step_s)
+            steps = math.ceil(self.world.elapsed_s(0) / saved.episodes[0].timing.step_s)
+            self._time_limit._elapsed_steps = steps  # type: ignore[assignment]
         return self._presented(out)
 
     def close(self) -> None:

@@ -113,7 +113,7 @@ class Timetable(NamedTuple):
             after_s = np.arange(min(math.ceil(span_s * per_s - 1e-6), most)) / (per_s or 1)
         else:
             after_s = np.zeros(most)
-        return self.begin_s + after_s[:most]
+        return np.asarray(self.begin_s + after_s[:most], float)
 
 
 class Listed(NamedTuple):

@@ -122,17 +122,17 @@ def test_timings_that_cannot_hold_are_refused():
     [{}, {"min_green_s": 20}, {"min_green_s": 30}, {"step_s": 7, "min_green_s": 23, "max_red_s": 95}],
 )
 def test_the_maximum_red_holds_under_any_timing_that_is_accepted(lanes, timing):
-    world = World([load_scenario("tidal", lanes=lanes, scale=2, duration_s=1500, timing=timing)] * 16, "fast")
-    out = world.reset({member: member for member in range(16)})
+    members = 16 if timing else 256  # with time to spare, only a rare lane switch puts the maximum at risk
+    scenario = load_scenario("tidal", lanes=lanes, scale=2, duration_s=1500, timing=timing)
+    world = World([scenario] * members, "fast")
+    out = world.reset({member: member for member in range(members)})
     spec = world.spec()
     random = np.random.default_rng(0)
     queued_since_red = np.zeros(spec.signalled.shape, bool)
     longest_s = 0
     while not world.is_over(0):
         actions = random.integers(world.choices)
-        actions[:8, 0] = range(8)  # half ask for one phase, always
-        if not timing:  # with time to spare the guard counts on every phase, and a lane switch can bar one
-            actions[:, 1:] = [1, 0, 1, 0]
+        actions[: members // 2, 0] = np.arange(members // 2) % 8  # half ask for one phase, always
         out = world.step(actions)
         seen = spec.view(out.observation)
         is_red = spec.signalled & (seen.green == 0)

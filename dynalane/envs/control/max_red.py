@@ -1,8 +1,8 @@
 """The guard on maximum red: it forbids the phases after which some waiting movement would get its green too late.
 
 Usually there is time for every phase to take a turn, and serving the longest red first is enough. Where the
-timing is tight there is not, and a poor order could use the time up. There the guard makes sure that the signal's
-quickest cycle can always take over.
+timing is tight there is not, and a poor order could use the time up. Nor is it enough where a lane switch can bar a
+phase that was counted on. In both cases the guard makes sure that the signal's quickest cycle can always take over.
 """
 
 from typing import Any

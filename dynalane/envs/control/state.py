@@ -143,7 +143,7 @@ def _set_cycle(row: State, cycle: Cycle, max_red_s: int) -> None:
     """Write what the guard on maximum red needs. ``cycle_phase`` is the phase that a movement can count on."""
     row.junction["longest_change_s"] = cycle.change_s
     row.junction["longest_turn_s"] = max(cycle.turns_s)
-    row.junction["is_tight"] = cycle.slowest_red_s > max_red_s
+    row.junction["is_tight"] = cycle.slowest_red_s > max_red_s or row.barred.any()
     row.phase["turn_s"][0, : len(cycle.turns_s)] = cycle.turns_s
     for p in cycle.phases:
         row.movement["cycle_phase"][0, list(cycle.greens[p])] = p

@@ -42,11 +42,11 @@ def _sensors(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
                 f'give a name and a value, as in noise=0.2 or "dead=N left", not {value!r}.'
             )
         if name in ("turns", "backlog"):
-            setting: Any = click.BOOL.convert(text, param, ctx)
+            setting: Any = click.BOOL(text, param, ctx)
         elif name == "dead" and not re.fullmatch(r"[\d.]+", text):
             setting = [text]
         else:
-            setting = click.FLOAT.convert(text, param, ctx)
+            setting = click.FLOAT(text, param, ctx)
         if isinstance(setting, list) and isinstance(sensors.get(name), list):
             setting = sensors[name] + setting
         elif name in sensors:
