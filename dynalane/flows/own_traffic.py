@@ -17,18 +17,24 @@ class OwnTraffic:
     """The vehicles and flows of route files, with every choice of type and route listed once.
 
     Args:
-        found_ways: The routes that SUMO chose, by the ids of those that they are for. One with no route is left out.
+        found_ways: The routes that SUMO chose, by the id and the vehicle class that they are for. A vehicle with no
+            route is left out.
     """
 
-    def __init__(self, listed: Sequence[Listed], found_ways: Mapping[str, tuple[Way, ...]]) -> None:
+    def __init__(
+        self, listed: Sequence[Listed], found_ways: Mapping[tuple[str, str], tuple[Way, ...]]
+    ) -> None:
         self._numbers: dict[Trip, int] = {}
         choices = functools.cache(self._choices)
-        self._listed = [one for one in listed if one.ways or found_ways.get(one.id)]
+        self._listed: list[Listed] = []
         options = []
-        for one in self._listed:
-            ways = found_ways.get(one.id) or one.ways
-            stops = itertools.chain(one.trip.stops, *(way.stops for way in ways))
+        for one in listed:
+            ways = tuple(found_ways.get((one.id, kind.type.vehicle_class), one.ways) for kind in one.kinds)
+            if not any(ways):
+                continue
+            stops = itertools.chain(one.trip.stops, *(way.stops for way in itertools.chain(*ways)))
             timed = any(stop.until_s >= 0 for stop in stops)
+            self._listed.append(one)
             options.append(choices(one.kinds, ways, one.trip, one.timetable.begin_s if timed else 0.0))
         self.trips = TripList(list(self._numbers))
         self._trip = np.array([trip for trips, _ in options for trip in trips], np.int32)
@@ -79,15 +85,19 @@ class OwnTraffic:
         return [repeated], [self._begins_s[repeated]]
 
     def _choices(
-        self, kinds: Sequence[Kind], ways: Sequence[Way], trip: Trip, begin_s: float
+        self, kinds: Sequence[Kind], ways_of_kinds: Sequence[Sequence[Way]], trip: Trip, begin_s: float
     ) -> tuple[list[int], NDArray[np.float64]]:
         """The trips that one element may make, and their running shares."""
         numbers = []
         weights = []
-        for kind, way in itertools.product(kinds, ways):
-            stops = tuple(stop._replace(until_s=stop.until_s - begin_s) for stop in (*way.stops, *trip.stops))
-            one = trip._replace(edges=way.edges, type=kind.type, stops=stops)
-            numbers.append(self._numbers.setdefault(one, len(self._numbers)))
-            weights.append(kind.weight * way.weight)
+        for kind, ways in zip(kinds, ways_of_kinds, strict=True):
+            total = sum(way.weight for way in ways)
+            for way in ways:
+                stops = tuple(
+                    stop._replace(until_s=stop.until_s - begin_s) for stop in (*way.stops, *trip.stops)
+                )
+                one = trip._replace(edges=way.edges, type=kind.type, stops=stops)
+                numbers.append(self._numbers.setdefault(one, len(self._numbers)))
+                weights.append(kind.weight * way.weight / total)
         running = np.cumsum(weights)
         return numbers, running / running[-1]

@@ -21,8 +21,8 @@ from dynalane.sumo_networks.journeys import load_journeys
 from dynalane.sumo_networks.tools import Scratch, element, sumo_version, write_xml
 from dynalane.sumo_networks.xml_files import DAMAGED_GZIP
 
-Routes = dict[str, tuple[str, ...]]
-"""The edges of each vehicle, by its id."""
+Routes = dict[str, tuple[str, tuple[str, ...]]]
+"""The class and the edges of each vehicle, by its id."""
 _SPREAD_S = 3600  # requests set out over this time, and have as long again to get onto the road
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def routes_in_traffic(inputs: SumoInputs, begin_s: float, end_s: float, scale: f
         return msgspec.json.decode(gzip.decompress(kept.read_bytes()), type=Routes)
     log.info("Routing the trips with one run of SUMO. The routes are kept for next time.")
     journeys = load_journeys(inputs, begin_s, end_s, scale, in_traffic=True)
-    routes = {journey.id: tuple(journey.edges) for journey in journeys}
+    routes = {journey.id: (journey.vehicle_class, tuple(journey.edges)) for journey in journeys}
     with contextlib.suppress(OSError), atomic(kept) as scratch:  # without a cache folder, it is run each time
         scratch.write_bytes(gzip.compress(msgspec.json.encode(routes), compresslevel=3))
     return routes

@@ -8,6 +8,7 @@ from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
 from dynalane.errors import InputError
 from dynalane.flows.vehicles import CLASS_DEFAULTS
+from dynalane.sumo_networks.tools import run_tool
 
 STEADY = '<vType id="DEFAULT_VEHTYPE" sigma="0" speedDev="0"/>'
 
@@ -110,6 +111,31 @@ def test_rare_flows_that_sumos_one_run_never_saw_are_routed_too(tmp_path):
     draws = [scenario.episode(seed).vehicles() for seed in range(200)]
     assert np.mean([len(draw.trip) for draw in draws]) == pytest.approx(12 * 0.002 * 200, rel=0.1)
     assert {trip.edges for trip in draws[0].trips.trips} == {(f"{a}C", f"C{b}") for a, b in ways}
+
+
+def test_each_class_of_a_type_distribution_takes_a_route_that_is_open_to_it(tmp_path):
+    nodes = "".join(f'<node id="{n}" x="{100 * n}" y="0"/>' for n in (0, 2, 3))
+    nodes += '<node id="1" x="100" y="0" type="traffic_light"/><node id="side" x="150" y="60"/>'
+    edges = """<edge id="in" from="0" to="1"/><edge id="out" from="2" to="3"/>
+        <edge id="road" from="1" to="2" allow="passenger"/>
+        <edge id="up" from="1" to="side" allow="bicycle"/><edge id="down" from="side" to="2" allow="bicycle"/>"""
+    (tmp_path / "map.nod.xml").write_text(f"<nodes>{nodes}</nodes>")
+    (tmp_path / "map.edg.xml").write_text(f"<edges>{edges}</edges>")
+    run_tool("netconvert", "-n", "map.nod.xml", "-e", "map.edg.xml", "-o", "map.net.xml", cwd=tmp_path)
+    routes = """<vTypeDistribution id="both">
+            <vType id="car" probability="3"/><vType id="bike" vClass="bicycle" probability="1"/>
+        </vTypeDistribution>
+        <trip id="one" type="both" from="in" to="out" depart="0"/>
+        <flow id="many" type="both" from="in" to="out" begin="0" period="10"/>"""
+    scenario = load_scenario(write_scenario(tmp_path, routes, 200))
+    draws = [scenario.episode(seed).vehicles() for seed in range(50)]
+    trips = [draw.trips.trips[number] for draw in draws for number in draw.trip]
+    assert len(trips) == 50 * 21
+    assert {(trip.type.vehicle_class, trip.edges[1]) for trip in trips} == {
+        ("passenger", "road"),
+        ("bicycle", "up"),
+    }
+    assert np.mean([trip.edges[1] == "up" for trip in trips]) == pytest.approx(0.25, abs=0.04)
 
 
 def test_a_blocked_road_is_a_jam_unless_the_configuration_teleports(tmp_path):

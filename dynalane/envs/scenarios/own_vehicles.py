@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from dynalane.flows.own_traffic import OwnTraffic
-from dynalane.flows.route_files import Listed, NotModelledError, RouteFiles, Way
+from dynalane.flows.route_files import Kind, Listed, NotModelledError, RouteFiles, Way
 from dynalane.flows.vehicles import Vehicles
 from dynalane.sumo_networks.config import SumoFiles, is_output
 from dynalane.sumo_networks.inputs import SumoInputs
@@ -103,22 +103,27 @@ class OwnVehicles:
         if not rerouted and all(one.ways for one in self._listed):
             return OwnTraffic(self._listed, {})
         wanted = {one.id: one for one in self._listed if not one.ways or (rerouted and not one.ways[0].stops)}
-        taken: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        for name, edges in routes_in_traffic(*self._routing).items():
+        taken: dict[tuple[str, str], Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for name, (vehicle_class, edges) in routes_in_traffic(*self._routing).items():
             # SUMO numbers the vehicles of a flow, and the copies that a scale makes, after a dot.
             owner = name if name in wanted else name.rpartition(".")[0]
             if owner in wanted:
-                taken[owner][edges] += 1
+                taken[owner, vehicle_class][edges] += 1
         found = {
-            name: tuple(Way(edges, (), count) for edges, count in counts.items())
-            for name, counts in taken.items()
+            key: tuple(Way(edges, (), count) for edges, count in counts.items())
+            for key, counts in taken.items()
         }
         # That run's scale, its draw or a jam may have kept some off the road.
-        missing = {name: _request(one) for name, one in wanted.items() if not (one.ways or name in found)}
+        missing = {
+            (name, kind.type.vehicle_class): _request(one, kind)
+            for name, one in wanted.items()
+            for kind in one.kinds
+            if not (one.ways or (name, kind.type.vehicle_class) in found)
+        }
         routes = routes_on_empty_roads(self._routing[0].files, list(dict.fromkeys(missing.values())))
-        found |= {name: (Way(routes[request]),) for name, request in missing.items() if request in routes}
+        found |= {key: (Way(routes[request]),) for key, request in missing.items() if request in routes}
         return OwnTraffic(self._listed, found)
 
 
-def _request(one: Listed) -> Request:
-    return Request(one.kinds[0].type.vehicle_class, one.ends, tuple(stop.lane for stop in one.trip.stops))
+def _request(one: Listed, kind: Kind) -> Request:
+    return Request(kind.type.vehicle_class, one.ends, tuple(stop.lane for stop in one.trip.stops))
