@@ -76,13 +76,9 @@ peaks)
             $(each scenario day@07:00-09:00 day@16:00-18:00) $(each controller webster+static actuated+static mtgad)
     done ;;
 networks)
-    for pair in cologne1:advanced-mp ingolstadt1:actuated cologne3:actuated; do
-        map=${pair%:*} models=
-        config=$data/networks/$map/$map.sumocfg
-        train "$map" mtgad-plus --scenario "$config" --init mtgad-plus --budget 4min
-        bench "$map" --scenario "$config" $models $(each controller native "${pair#*:}" mtgad-plus)
-    done
-    bench cologne3-more --scenario "$config" $models --controller actuated --seeds 30 ;;
+    config=$data/networks/cologne8/cologne8.sumocfg
+    train cologne8 mtgad-plus --scenario "$config" --budget 3min
+    bench cologne8 --scenario "$config" $models $(each controller native webster max-pressure actuated advanced-mp) ;;
 *)
     echo "PART is one of rules, agents, ablations, paper, transfer, lanes, days, peaks and networks." >&2
     exit 2 ;;
