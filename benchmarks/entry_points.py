@@ -67,7 +67,11 @@ CASES = {
     "stdiff infer": ("days", 7, "stdiff infer pooled-{n}.npz --model city-7 --out inferred-{n}.npz"),
     "run, a tuned rule": ("h", 2, "run day --from 02:00 --to {end}"),
     "run, mtgad-plus": ("h", 2, "run day --from 02:00 --to {end} --controller mtgad-plus"),
-    "run, foresight": ("h", 2, "run day --from 02:00 --to {end} --controller foresight --engine fast"),
+    "foresight": (
+        "s",
+        180,
+        "-c \"import dynalane; dynalane.run_episode('tidal', 'foresight', engine='fast', duration_s={n})\"",
+    ),
     "run --sensors": (
         "h",
         2,
