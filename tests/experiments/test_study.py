@@ -167,6 +167,7 @@ def test_a_scenario_files_saturation_loss_is_obeyed(tmp_path, monkeypatch):
     ("after", "pays", "too_small", "words"),
     [
         ([89, 90, 91], True, False, "cuts the junction's delay by 10.0% (7.5 to 12.5%)"),
+        ([1, 10, 19], True, False, "cuts the junction's delay by 90.0% (67.6 to 100.0%)"),
         ([80, 90, 100], False, False, "cuts the junction's delay by 10.0% (-14.8 to 34.8%)"),
         ([98.3, 98.4, 98.5], False, True, "cuts the junction's delay by 1.6% (1.4 to 1.8%)"),
         ([112, 113, 114], False, True, "raises the junction's delay by 13.0% (10.5 to 15.5%)"),

@@ -30,6 +30,7 @@ class Saving(NamedTuple):
         """The saving between two designs' total delays, seed by seed."""
         saved_s = before_s - after_s
         percent = Estimate.of(100 * saved_s / np.maximum(before_s.mean(), 1))
+        percent = percent._replace(high=min(percent.high, 100.0))  # no more than all of it can be saved
         printed = Estimate(*(round(value, 1) for value in percent))
         return cls(printed, Estimate.of(saved_s / 3600), WORTH_PERCENT * (1 + widens))
 
