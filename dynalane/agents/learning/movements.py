@@ -90,7 +90,7 @@ def _merged_signal(signal: Signal, shape: Shape, width: int) -> MergedSignal:
     fixed_lanes[:movements] = [movement.lanes for movement in signal.movements]
     crosses = np.zeros(shape.dynamic_lanes)
     crosses[: len(signal.dynamic_lanes)] = [lane.crosses for lane in signal.dynamic_lanes]
-    parts: dict[str, Any] = {
+    tables: dict[str, Any] = {
         "merges": merges,
         "leads": leads,
         "present": merges.any(1),
@@ -100,7 +100,7 @@ def _merged_signal(signal: Signal, shape: Shape, width: int) -> MergedSignal:
         "lane_groups": _lane_groups(signal, shape, merges),
         "crosses": crosses,
     }
-    return MergedSignal(**{name: np.asarray(part, np.float32) for name, part in parts.items()})
+    return MergedSignal(**{name: np.asarray(table, np.float32) for name, table in tables.items()})
 
 
 def _lane_groups(signal: Signal, shape: Shape, merges: NDArray[Any]) -> NDArray[Any]:

@@ -96,7 +96,7 @@ class MtGad(QAgent):
         lead = (self.network.lanes(given) * (1 - 2 * given.current)).sum(-1)
         may_switch = given.allowed.all(-1) & self._busy_lanes()
         self._evidence = (self._evidence + lead - settings.switch_margin).clamp(min=0) * may_switch
-        switches = self._evidence > settings.switch_evidence
+        switches: Tensor = self._evidence > settings.switch_evidence
         self._evidence[switches] = 0
         return self.present_modes() ^ switches
 
