@@ -14,7 +14,7 @@ from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.scenarios.overrides import Options, as_number
 from dynalane.envs.snapshots import Snapshot, restore_snapshot
 from dynalane.envs.spaces import MaskedMultiDiscrete
-from dynalane.envs.task import ObservationFn, RewardFn, Task
+from dynalane.envs.task import ObservationFn, RewardFn, Task, number_array
 from dynalane.envs.world import World
 from dynalane.errors import InputError
 from dynalane.sumo_networks.tools import has_display
@@ -164,7 +164,7 @@ class Batch:
 
     def _action_rows(self, actions: Any) -> NDArray[Any]:
         """``actions`` with a row for each signal. With no dynamic lanes, a signal's action may be a bare phase."""
-        table = _array(actions, "An action")
+        table = number_array(actions, "An action is an array of whole numbers")
         if table.shape not in (self._users_action_shape, self._action_shape):
             phases_only = table.shape in (self.leading, self._action_shape[:1])
             if not phases_only or len(self.choices) > 1:
@@ -178,7 +178,7 @@ class Batch:
     def _world_modes(self, modes: ArrayLike) -> NDArray[np.int64]:
         """``[row of the world, dynamic lane]`` from the modes that a user gave."""
         lanes = len(self.choices) - 1
-        given = _array(modes, "`modes`")
+        given = number_array(modes, "`modes` is an array of whole numbers")
         full = (*self.leading, lanes)
         shapes = [full[axis:] for axis in range(len(full))]
         if given.shape == (self.world_rows.size, lanes):
@@ -225,16 +225,6 @@ def _count(value: Any, name: str) -> int | None:
     if number < 1:
         raise InputError(f"`{name}` is 1 or more, not {number}.")
     return number
-
-
-def _array(values: Any, what: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(f"{what} has rows of different lengths: {values!r:.120}.") from None
-    if array.dtype.kind not in "iubf":
-        raise InputError(f"{what} is an array of whole numbers, not {values!r:.120}.")
-    return array
 
 
 def _load_members(

@@ -77,7 +77,8 @@ class Task:
         exact = out.observation
         if self.world.sight.readings:
             exact = self.world.observe(None, self.world_rows, exact=True).observation[self.world_rows]
-        rewards = _numbers(self.reward_function(self._view(exact, exact=True), out.reward), "reward")
+        given = self.reward_function(self._view(exact, exact=True), out.reward)
+        rewards = number_array(given, "`reward` must return an array of numbers")
         if np.atleast_1d(rewards).shape != (self.rows,):
             raise InputError(
                 f"`reward` must return one number for each junction, of shape ({self.rows},), not {rewards.shape}."
@@ -91,7 +92,7 @@ class Task:
         return LaneView(observations, self.shape, lambda _: self.world.sight.lanes(self.world_rows, exact))
 
     def _with_rows(self, values: Any) -> NDArray[np.float32]:
-        array = _numbers(values, "observation")
+        array = number_array(values, "`observation` must return an array of numbers")
         if array.shape[:1] != (self.rows,):
             raise InputError(
                 f"`observation` must return a row for each junction, of shape ({self.rows}, ...), not {array.shape}."
@@ -111,11 +112,12 @@ def select(observations: Any, index: Any) -> Any:
     return each_array(lambda array: np.array(array[index]), observations)
 
 
-def _numbers(values: Any, function: str) -> NDArray[Any]:
+def number_array(values: Any, rule: str) -> NDArray[Any]:
+    """A user's values as an array of numbers. If they are not one, the error begins with ``rule``."""
     try:
         array = np.asarray(values)
     except ValueError:
-        raise InputError(f"`{function}` must return an array, not rows of different lengths.") from None
+        raise InputError(f"{rule}, not rows of different lengths: {values!r:.120}.") from None
     if array.dtype.kind not in "fiub":
-        raise InputError(f"`{function}` must return an array of numbers, not {values!r:.80}.")
+        raise InputError(f"{rule}, not {values!r:.120}.")
     return array
