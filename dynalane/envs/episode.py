@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from dynalane.envs.control.timing import Timing
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
-from dynalane.flows.flow_file import stream_movements, write_flows
-from dynalane.flows.vehicles import Vehicles, junction_vehicles
+from dynalane.flows.flow_file import write_flows
+from dynalane.flows.vehicles import Vehicles, junction_vehicles, stream_movements
 from dynalane.sumo_networks.programme import shortest_cycle
 from dynalane.sumo_networks.topology import Network, Signal
 

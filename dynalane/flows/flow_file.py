@@ -7,48 +7,38 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dynalane.errors import InputError
 from dynalane.flows.arrivals import draw_vehicles
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
-from dynalane.sumo_networks.compass import SIDES, TURNS
+from dynalane.flows.vehicles import driver_types, stream_movements
+from dynalane.sumo_networks.compass import TURNS
 from dynalane.sumo_networks.tools import element
-from dynalane.sumo_networks.topology import CROSSING, Signal
+from dynalane.sumo_networks.topology import Signal
 
 TURN_COLOURS = ((230, 120, 20), (40, 110, 220), (150, 150, 150))
 """Red, green and blue of vehicles that turn left, go straight and turn right."""
-_CLASSES = (("car", "passenger"), ("lorry", "truck"))
+_TYPE_NAMES = ("car", "lorry")
 _CHUNK = 4096
-
-
-def stream_movements(signal: Signal, demand: Demand) -> dict[int, int]:
-    """The movement that carries each stream (``side * 3 + turn``). Demand without one is an error."""
-    found = {
-        SIDES.index(movement.side) * len(TURNS) + movement.turn: m
-        for m, movement in reversed(list(enumerate(signal.movements)))
-        if movement.turn != CROSSING
-    }
-    totals = demand.counts.sum((0, 3)).ravel()
-    for stream in np.flatnonzero(totals).tolist():
-        if stream not in found:
-            side, turn = divmod(stream, len(TURNS))
-            raise InputError(
-                f"The demand has {totals[stream]} vehicles on {SIDES[side]} {TURNS[turn]}, "
-                "but the junction has no lane for that movement. Add one to its lanes."
-            )
-    return found
 
 
 def _head(routes: Mapping[str, Sequence[str]], drivers: Drivers) -> str:
     """The start of a flow file: the types ``car_left``, ``lorry_left`` and so on, and the routes by name."""
     root = ET.Element("routes")
-    for (name, vehicle_class), kind in zip(_CLASSES, drivers.classes(), strict=True):
+    for name, kind in zip(_TYPE_NAMES, driver_types(drivers), strict=True):
         model = {"accel": kind.accel_ms2, "decel": kind.decel_ms2, "tau": kind.reaction_s}
         model |= {"sigma": kind.imperfection, "length": kind.length_m, "minGap": kind.min_gap_m}
-        model["lcKeepRight"] = 0  # SUMO's motorway rule would move half of an inner lane's traffic out of it
+        keep_right = f"{kind.lc_keep_right:g}"
         for turn, colour in zip(TURNS, TURN_COLOURS, strict=True):
             rgb = ",".join(map(str, colour))
-            element(root, "vType", id=f"{name}_{turn}", vClass=vehicle_class, color=rgb, **model)
+            element(
+                root,
+                "vType",
+                id=f"{name}_{turn}",
+                vClass=kind.vehicle_class,
+                color=rgb,
+                **model,
+                lcKeepRight=keep_right,
+            )
     for name, edges in routes.items():
         element(root, "route", id=name, edges=" ".join(edges))
     children = "".join(f"    {ET.tostring(child, encoding='unicode')}\n" for child in root)
@@ -74,7 +64,7 @@ def write_vehicles(
         stream: [
             f'" type="{kind}_{TURNS[turn]}" route="{name}" departLane="best" departSpeed="max"'
             f'{arrivals.get(stream, "")} depart="'
-            for kind, _ in _CLASSES
+            for kind in _TYPE_NAMES
         ]
         for stream, (name, _, turn) in routes.items()
     }

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dynalane.errors import InputError
 from dynalane.flows.arrivals import STREAMS, draw_vehicles
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
-from dynalane.flows.flow_file import stream_movements
-from dynalane.sumo_networks.topology import Signal
+from dynalane.sumo_networks.compass import SIDES, TURNS
+from dynalane.sumo_networks.topology import CROSSING, Signal
 
 NO_LIMIT_MS = 1e4
 
@@ -128,6 +129,24 @@ def driver_types(drivers: Drivers) -> tuple[VehicleType, ...]:
         )
         for name, kind in zip(("passenger", "truck"), drivers.classes(), strict=True)
     )
+
+
+def stream_movements(signal: Signal, demand: Demand) -> dict[int, int]:
+    """The movement that carries each stream (``side * 3 + turn``). Demand without one is an error."""
+    found = {
+        SIDES.index(movement.side) * len(TURNS) + movement.turn: m
+        for m, movement in reversed(list(enumerate(signal.movements)))
+        if movement.turn != CROSSING
+    }
+    totals = demand.counts.sum((0, 3)).ravel()
+    for stream in np.flatnonzero(totals).tolist():
+        if stream not in found:
+            side, turn = divmod(stream, len(TURNS))
+            raise InputError(
+                f"The demand has {totals[stream]} vehicles on {SIDES[side]} {TURNS[turn]}, "
+                "but the junction has no lane for that movement. Add one to its lanes."
+            )
+    return found
 
 
 def junction_vehicles(signal: Signal, demand: Demand, seed: int, drivers: Drivers) -> Vehicles:

@@ -16,9 +16,9 @@ from dynalane.envs.scenarios.user_network import RoutedEpisode, routed_flows
 from dynalane.errors import InputError
 from dynalane.flows.demand import Demand
 from dynalane.flows.drivers import Drivers
-from dynalane.flows.flow_file import stream_movements, write_vehicles
+from dynalane.flows.flow_file import write_vehicles
 from dynalane.flows.synthetic import PATTERNS
-from dynalane.flows.vehicles import Vehicles, routed_vehicles
+from dynalane.flows.vehicles import Vehicles, routed_vehicles, stream_movements
 from dynalane.sumo_networks.build import build_network
 from dynalane.sumo_networks.compass import SIDES
 from dynalane.sumo_networks.junction import Junction

@@ -9,8 +9,8 @@ from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.overrides import Options, as_settings
 from dynalane.envs.scenarios.traffic import counted_traffic, synthetic_traffic
 from dynalane.flows.drivers import Drivers
-from dynalane.flows.flow_file import stream_movements
 from dynalane.flows.synthetic import Pattern
+from dynalane.flows.vehicles import stream_movements
 from dynalane.sumo_networks.build import build_network
 from dynalane.sumo_networks.junction import PAPERS_SOLID_M, Junction
 from dynalane.sumo_networks.topology import Network
