@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dynalane.envs.control.features import Array, View
 from dynalane.envs.control.state import Shape, State
 from dynalane.envs.episode import Episode, Flows
+from dynalane.envs.roads import Roads, batch_roads
 from dynalane.envs.sensing.lane_view import LaneReadings, LaneView
 from dynalane.errors import InputError
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Network, Signal
@@ -91,6 +92,11 @@ class Spec:
         for j, signal in enumerate(self.signals):
             lanes[j, : len(signal.movements)] = _exit_lanes(signal)
         return lanes
+
+    @functools.cached_property
+    def roads(self) -> Roads:
+        """The size of each movement's approach and exit, and the approach that the exit leads to."""
+        return batch_roads([episode.network for episode in self._episodes], self._rows, self.shape.movements)
 
     @functools.cached_property
     def feeds(self) -> NDArray[np.int64]:

@@ -350,7 +350,7 @@ def _set_rows(state: State, first: int, episode: Episode, shape: Shape, max_step
         state.junction["duration_s"][row] = duration_s
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def _initial_row(signal: Signal, timing: Timing, shape: Shape) -> State:
     return initial_row(signal, timing.resolved(signal.timing), shape)
 

@@ -152,13 +152,19 @@ def stream_movements(signal: Signal, demand: Demand) -> dict[int, int]:
 def junction_vehicles(signal: Signal, demand: Demand, seed: int, drivers: Drivers) -> Vehicles:
     """The vehicles that ``flow_file.write_flows`` lists."""
     movements = stream_movements(signal, demand)
-    first_trip = np.zeros(STREAMS, np.int32)
-    first_trip[list(movements)] = range(0, 2 * len(movements), 2)
-    trips = _both_classes(tuple(signal.movements[m].route for m in movements.values()), drivers)
+    route_of = np.zeros(STREAMS, np.int32)
+    route_of[list(movements)] = range(len(movements))
     drawn = draw_vehicles(demand, seed, drivers)
-    return Vehicles(
-        trips, first_trip[drawn["stream"]] + drawn["heavy"], drawn["depart_s"], drawn["speed_percent"] / 100
-    )
+    drawn["stream"] = route_of[drawn["stream"]]
+    return vehicles_on_routes(tuple(signal.movements[m].route for m in movements.values()), drawn, drivers)
+
+
+def vehicles_on_routes(
+    routes: tuple[tuple[str, ...], ...], drawn: NDArray[np.void], drivers: Drivers
+) -> Vehicles:
+    """``VEHICLE`` records whose ``stream`` is an index into a few ``routes``, which many episodes share."""
+    trip = 2 * drawn["stream"] + drawn["heavy"]
+    return Vehicles(_both_classes(routes, drivers), trip, drawn["depart_s"], drawn["speed_percent"] / 100)
 
 
 @functools.lru_cache(maxsize=256)

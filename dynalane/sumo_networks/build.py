@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import xml.etree.ElementTree as ET
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,21 +33,21 @@ def build_network(
     junction.check_buildable()
     scratch = Scratch()
     path = scratch.path / "junction.net.xml"
-    _convert(_PlainXml(junction, columns, rows), path)
+    # netconvert gives a left turn its waiting place only where it would itself permit the turn.
+    options = ("--tls.minor-left.max-speed", "100") if junction.states_phasing else ()
+    convert(_PlainXml(junction, columns, rows).files(), path, *options)
     network = _with_stated_phases(junction, path) if junction.states_phasing else _with_derived_phases(path)
     greens_s = {signal.id: planned_greens(junction, signal) for signal in network.signals}
     write_programmes(network, path, greens_s, yellow_s=yellow_s, all_red_s=all_red_s)
     return replace(network, keep=scratch)
 
 
-def _convert(plain: "_PlainXml", path: Path) -> None:
-    options = ["--no-turnarounds", "--offset.disable-normalization", "--output-file", path.name]
-    for option, root in plain.files().items():
+def convert(plain: Mapping[str, ET.Element], path: Path, *more: str) -> None:
+    """Build the network ``path`` from the document of each of netconvert's ``--*-files`` options."""
+    options = ["--no-turnarounds", "--offset.disable-normalization", "--output-file", path.name, *more]
+    for option, root in plain.items():
         write_xml(root, path.with_name(f"{option}.xml"))
         options += [f"--{option}-files", f"{option}.xml"]
-    if plain.junction.states_phasing:
-        # netconvert gives a left turn its waiting place only where it would itself permit the turn.
-        options += ["--tls.minor-left.max-speed", "100"]
     run_tool("netconvert", *options, cwd=path.parent)
 
 
@@ -65,14 +65,14 @@ def _with_stated_phases(junction: Junction, path: Path) -> Network:
     root = ET.parse(path).getroot()
     requests = {node.attrib["id"]: node.findall("request") for node in root.iter("junction")}
     for signal in network.signals:
-        _give_way(signal, phases[signal.id], requests[signal.id])
+        give_way(signal, phases[signal.id], requests[signal.id])
     write_xml(root, path)
     network = read_network(path)
     signals = (replace(signal, phases=phases[signal.id], timing={}) for signal in network.signals)
     return replace(network, signals=tuple(signals))
 
 
-def _give_way(signal: Signal, phases: Sequence[Phase], requests: Sequence[ET.Element]) -> None:
+def give_way(signal: Signal, phases: Sequence[Phase], requests: Sequence[ET.Element]) -> None:
     """Make each link give way to every foe that some phase ranks above it.
 
     netconvert ranks a pair once, but a right turn on red waits for the left turn that on green waits for it.

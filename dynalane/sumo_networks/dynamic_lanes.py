@@ -63,8 +63,7 @@ def add_dynamic_lanes(
     copy = ScenarioCopy(files, Path(out))
     guard_outputs(*copy.paths, inputs=SumoInputs(files).files_read, force=force)
     converter = _Converter(files, approaches, widen)
-    while converter.candidates and not converter.attempt():
-        pass
+    converter.run()
     for edge, reason in converter.refused.items():
         log.info("%s does not qualify: %s.", edge, reason)
     if approaches and converter.refused:
@@ -74,6 +73,13 @@ def add_dynamic_lanes(
         raise InputError("No approach qualifies; nothing was written.")
     copy.write(converter.net, converter.conversions)
     return Converted(copy.config, converter.conversions, converter.refused, converter.added_lanes)
+
+
+def with_dynamic_lanes(files: SumoFiles) -> bytes:
+    """The network's file with dynamic lanes wherever they fit without widening; as it is, if none does."""
+    converter = _Converter(files, (), widen=False)
+    converter.run()
+    return (converter.net if converter.candidates else files.net).read_bytes()
 
 
 class _Converter:
@@ -112,7 +118,12 @@ class _Converter:
             if lane.lane.edge in self.candidates:
                 self._refuse(lane.lane.edge, "it has a dynamic lane already")
 
-    def attempt(self) -> bool:
+    def run(self) -> None:
+        """Build until an attempt succeeds, or no candidate is left."""
+        while self.candidates and not self._attempt():
+            pass
+
+    def _attempt(self) -> bool:
         """Build the network with all candidates. Returns whether none had to be struck off afterwards."""
         network = self.original
         if self.widen:

@@ -161,7 +161,8 @@ def _signal(
     entries = list(dict.fromkeys(c.getFrom() for c in connections if _turn(c) != CROSSING))
     centre = (sum(xs) / len(xs), sum(ys) / len(ys))
     phases = phases or derive_phases(links, movements, dynamic)
-    return Signal(name, centre, links, movements, phases, dynamic, _zone(net, entries), timing)
+    zone, leads_to = _zone(net, entries)
+    return Signal(name, centre, links, movements, phases, dynamic, zone, timing, leads_to)
 
 
 def _movement_groups(connections: list[Any], phases: Sequence[Phase]) -> list[list[Any]]:
@@ -324,16 +325,18 @@ def _dynamic_lanes(
     return tuple(found)
 
 
-def _zone(net: Any, entries: list[Any]) -> dict[str, float]:
-    """The edges upstream of ``entries``, internal ones included, short of any other signal."""
+def _zone(net: Any, entries: list[Any]) -> tuple[dict[str, float], dict[str, str]]:
+    """A signal's ``zone`` and ``leads_to``: the edges upstream of ``entries``, short of any other signal."""
     zone: dict[str, float] = {}
+    leads_to: dict[str, str] = {}
     unbranched = {name for edge in entries for name in _road(edge, upstream=True)}
-    frontier = sorted((0.0, edge.getID()) for edge in entries)
+    frontier = sorted((0.0, edge.getID(), edge.getID()) for edge in entries)
     while frontier:
-        end_m, name = heapq.heappop(frontier)
+        end_m, name, entry = heapq.heappop(frontier)
         if name in zone:
             continue
         zone[name] = end_m + net.getEdge(name).getLength()
+        leads_to[name] = entry
         for before, connections in _neighbours(net.getEdge(name), upstream=True).items():
             if zone[name] > APPROACH_RANGE_M and before.getID() not in unbranched:
                 continue
@@ -342,5 +345,5 @@ def _zone(net: Any, entries: list[Any]) -> dict[str, float]:
                 for inside in reversed(_via(net, connection)):
                     distance_m += inside.getLength()
                     zone.setdefault(inside.getEdge().getID(), distance_m)
-            heapq.heappush(frontier, (distance_m, before.getID()))
-    return zone
+            heapq.heappush(frontier, (distance_m, before.getID(), entry))
+    return zone, leads_to

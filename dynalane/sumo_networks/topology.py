@@ -126,6 +126,7 @@ class Signal:
     Attributes:
         zone: The edges that count as its approaches, each with the distance from its start to the stop line.
         timing: Seconds taken from its own programme, by the names of ``envs.control.timing.Timing``.
+        leads_to: For each edge of ``zone`` outside junctions, the nearest edge that ends at a stop line.
     """
 
     id: str
@@ -136,6 +137,7 @@ class Signal:
     dynamic_lanes: tuple[DynamicLane, ...]
     zone: dict[str, float]
     timing: dict[str, int]
+    leads_to: dict[str, str]
 
     @property
     def stop_lanes(self) -> list[Lane]:

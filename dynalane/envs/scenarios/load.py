@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from dynalane.envs.scenarios import grid
+from dynalane.envs.scenarios import grid, towns
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.file import read_scenario_file
 from dynalane.envs.scenarios.junction import JunctionScenario
@@ -28,12 +28,15 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
         return JunctionScenario(name.lower(), PATTERNS[name.lower()], options)
     if match := grid.NAME.fullmatch(name.lower()):
         return grid.GridScenario(match, options)
+    if match := towns.NAME.fullmatch(name.lower()):
+        return towns.TownsScenario(match, options)
     path = Path(name)
     if name.lower().endswith((*CONFIG_ENDINGS, ".xml", ".xml.gz")):
         return _on_network(path, options, name)
     if path.suffix.lower() != ".toml":
         raise InputError(
-            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, a .toml or a .sumocfg file."
+            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, towns, "
+            "a .toml or a .sumocfg file."
         )
     pattern, stated, network = read_scenario_file(path)
     options = options.over(stated)

@@ -48,7 +48,7 @@ def lane_map(networks: Sequence[Network], shape: Shape, lane_ids: Callable[[Netw
         road=np.full((len(signals), shape.movements), -1, np.int64),
     )
     for n, network in enumerate(networks):
-        on_edge = _driven_lanes(network)
+        on_edge = driven_lanes(network)
         for s, signal in enumerate(network.signals):
             row = n * len(network.signals) + s
             edges = [lane.edge for lane in signal.stop_lanes]
@@ -102,7 +102,7 @@ def _end(link: Link, side: int) -> Lane:
     return link.source if side == IN else link.target
 
 
-def _driven_lanes(network: Network) -> dict[str, list[Lane]]:
+def driven_lanes(network: Network) -> dict[str, list[Lane]]:
     """Each edge's lanes from the kerb, without pavements."""
     on_edge = defaultdict(list)
     for lane in sorted(network.lanes.values(), key=lambda lane: lane.index):
