@@ -77,7 +77,7 @@ def find_map(name: str, data: Path, out: Path) -> Path | None:
             if not imported.exists():
                 dynalane.import_cityflow(files[0][0], files[1][0], imported)
             return imported / "scenario.sumocfg"
-    return min(data.rglob(f"{name}.sumocfg"), default=None)
+    return min((*data.rglob(f"{name}.sumocfg"), *data.rglob(f"{name}/run.sumocfg")), default=None)
 
 
 def cell(row: pd.Series, measure: str) -> str:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Train the shipped agents on synthetic demand, on one core, and put them in the package.
+# Train the shipped agents on synthetic roads and demand, on one core, and put them in the package.
 # Usage: scripts/train-shipped.sh [OUT [AGENT...]]. The same code and processor give the same weights.
 set -eu
 out=${1:-runs/shipped}
@@ -7,8 +7,8 @@ out=${1:-runs/shipped}
 [ $# -gt 0 ] || set -- mtgad mtgad-plus
 for agent in "$@"; do
     case $agent in
-    mtgad) dynalane train mtgad --scenario random-peaks --steps 3000000 --seed 0 --out "$out/$agent" ;;
-    mtgad-plus) dynalane train mtgad-plus --scenario random --steps 32547840 --seed 0 --out "$out/$agent" ;;
+    mtgad) dynalane train mtgad --scenario random-peaks --steps 9000000 --seed 0 --out "$out/$agent" ;;
+    mtgad-plus) python "$(dirname "$0")/train_mtgad_plus.py" "$out/$agent" ;;
     *) echo "AGENT is mtgad or mtgad-plus." >&2; exit 2 ;;
     esac
     target=$(dirname "$0")/../dynalane/agents/weights/$agent

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from dynalane.agents.learning.learner import TrainingGround
 from dynalane.agents.learning.run import LOG, LOG_COLUMNS, Length, TrainingRun
 from dynalane.agents.registry import model_folder
 from dynalane.agents.rollout import practice_engine
+from dynalane.envs.engines.choice import ENGINES
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.scenarios.load import ScenarioLike, load_scenario
 from dynalane.envs.world import SEEDS
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 def train(
     agent: str,
     out: str | os.PathLike[str],
-    scenario: ScenarioLike | None = None,
+    scenario: ScenarioLike | Sequence[ScenarioLike] | None = None,
     *,
     budget_s: float | None = None,
     steps: int | None = None,
@@ -51,6 +52,7 @@ def train(
     Args:
         agent: ``mtgad``, ``mtgad-plus``, ``frap``, ``sb3-dqn``, ``sb3-ppo``, ``sb3-a2c`` or ``sb3-maskable-ppo``.
         scenario: What to train on, in random hours. By default the counts if there are any, or else ``random``.
+            ``mtgad-plus`` also takes a list, and gives each of those the same share of its steps.
         budget_s: The time to train, that before a resume included. Ten minutes, unless ``steps`` is given.
         steps: The steps of single signals to train for. With these alone, a seed always gives the same weights.
         engine: By default the fastest that can run the scenario.
@@ -70,9 +72,10 @@ def train(
     start = _model_to_start_from(init)
     earlier = _model_to_resume(folder, resume)
     agent, chosen = _settings(agent, dict(settings or {}), folder if earlier else start)
-    loaded = _scenario(scenario, overrides, may_vary=not earlier or "vary" in earlier.get("scenario", {}))
+    loaded = _scenarios(scenario, overrides, earlier)
     _guard_log(folder, loaded, bool(earlier), force)
-    engine = engine or earlier.get("engine") or practice_engine(loaded, "Training")
+    engine = engine or earlier.get("engine") or _fastest_for_all(loaded)
+    counted = next((one for one in loaded if one.days), loaded[0])
 
     random = np.random.default_rng([seed, earlier.get("steps", 0)])
     exact_batch = "envs" in (settings or {}) or earlier.get("exact_batch", False)
@@ -85,16 +88,17 @@ def train(
         record = _as_stored(
             kind=agent,
             settings=learner.settings,
-            scenario=loaded.described(),
-            site=loaded.site,
-            days=list(loaded.days),
+            scenario=loaded[0].described(),
+            more_scenarios=[one.described() for one in loaded[1:]] or None,
+            site=counted.site,
+            days=list(counted.days),
             engine=engine,
             seed=int(seed),
         )
         if earlier:
             _require_same(folder, earlier, record, type(chosen), start)
         record |= {
-            "days_passed_over": len(loaded.passed_over),
+            "days_passed_over": len(counted.passed_over),
             "exact_batch": exact_batch,
             "started_from": (earlier.get("started_from") or []) if earlier else _lineage(start),
         }
@@ -156,11 +160,32 @@ def _settings(agent: str, changes: dict[str, Any], model: Path | None) -> tuple[
         raise InputError(f"{agent} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
     if changes.get("raw_counts", getattr(base, "raw_counts", False)) and "range_m" in changes:
         raise InputError("range_m does not apply with raw_counts=true, which counts the whole approach.")
+    if changes.get("raw_counts", getattr(base, "raw_counts", False)) and changes.get("surroundings"):
+        raise InputError(
+            "surroundings=true does not go with raw_counts=true, which reads five features only."
+        )
     try:
         stated = msgspec.to_builtins(changes, enc_hook=lambda number: number.item())
         return agent, msgspec.convert(msgspec.to_builtins(base) | stated, type(base))
     except msgspec.ValidationError as error:
         raise InputError(f"A setting of {agent} is wrong: {error}") from None
+
+
+def _scenarios(
+    named: ScenarioLike | Sequence[ScenarioLike] | None, overrides: dict[str, Any], earlier: dict[str, Any]
+) -> list[Scenario]:
+    """The scenarios of a run. One that is resumed varies its trips only if it did so before."""
+    names: list[Any] = list(named) if isinstance(named, list | tuple) else [named]
+    before = [earlier.get("scenario", {}), *(earlier.get("more_scenarios") or [])]
+    may_vary = not earlier or any("vary" in one for one in before)
+    loaded = [_scenario(name, overrides, may_vary) for name in names or [None]]
+    if sum(bool(one.days) for one in loaded) > 1:
+        raise InputError("Only one of the scenarios may have counts, since a model records one site's days.")
+    return loaded
+
+
+def _fastest_for_all(scenarios: Sequence[Scenario]) -> str:
+    return min((practice_engine(scenario, "Training") for scenario in scenarios), key=ENGINES.index)
 
 
 def _scenario(scenario: ScenarioLike | None, overrides: dict[str, Any], may_vary: bool) -> Scenario:
@@ -177,11 +202,12 @@ def _scenario(scenario: ScenarioLike | None, overrides: dict[str, Any], may_vary
     return loaded
 
 
-def _guard_log(folder: Path, scenario: Scenario, resuming: bool, force: bool) -> None:
+def _guard_log(folder: Path, scenarios: Sequence[Scenario], resuming: bool, force: bool) -> None:
     """A log is ours only if it lies beside the model that is resumed, and starts as ours do."""
     path = folder / LOG
     ours = resuming and path.is_file() and path.read_bytes().startswith(",".join(LOG_COLUMNS).encode())
-    guard_outputs(path, inputs=scenario.files_read(), force=force, ours=[path] if ours else [])
+    inputs = [file for scenario in scenarios for file in scenario.files_read()]
+    guard_outputs(path, inputs=inputs, force=force, ours=[path] if ours else [])
 
 
 def _require_same(

@@ -65,17 +65,18 @@ def _network_roads(network: Network) -> list[NDArray[Any]]:
         seen_m = max(signal.zone[edge] for edge, end in signal.leads_to.items() if end == stop)
         approach_m = min(fed_from_m[numbers[stop]], default=seen_m)
         narrow = next((n for n, lanes in enumerate(before) if len(lanes) < len(before[0])), None)
-        return Roads(
-            approach=numbers[stop],
-            ahead=ahead[movement][0],
-            approach_m=approach_m,
-            approach_lanes=len(before[-1]),
-            bay_m=_length_m(before[:narrow]) if narrow else approach_m,
-            speed_ms=max(lane.speed_ms for lane in before[0]),
-            exit_m=_length_m(after),
-            exit_lanes=len(after[0]),
-            ahead_m=ahead[movement][1],
-        )
+        values = {
+            "approach": numbers[stop],
+            "ahead": ahead[movement][0],
+            "approach_m": approach_m,
+            "approach_lanes": len(before[-1]),
+            "bay_m": _length_m(before[:narrow]) if narrow else approach_m,
+            "speed_ms": max(lane.speed_ms for lane in before[0]),
+            "exit_m": _length_m(after),
+            "exit_lanes": len(after[0]),
+            "ahead_m": ahead[movement][1],
+        }
+        return tuple(values[name] for name in Roads._fields)
 
     return [np.array([fields(signal, one) for one in signal.movements]).T for signal in network.signals]
 

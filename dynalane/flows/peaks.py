@@ -12,6 +12,7 @@ from dynalane.sumo_networks.compass import LEFT, RIGHT, STRAIGHT
 _EDGES_S = np.arange(0, 7201, 300)
 _LOADS = ((0.02, 0.35), (0.35, 0.75), (0.75, 1.1))  # quiet, busy, and at or over capacity
 _LOAD_CHANCES = (0.2, 0.4, 0.4)
+_COMMUTER_CHANCE = 0.35
 
 
 def uneven_peak(random: np.random.Generator) -> Demand:
@@ -21,6 +22,10 @@ def uneven_peak(random: np.random.Generator) -> Demand:
     arms[random.integers(2) :: 2] *= random.uniform(0.25, 1)
     first_share = random.beta(1.3, 3.2, size=4)
     last_share = np.where(random.random(4) < 0.3, random.beta(1.3, 3.2, size=4), first_share)
+    if random.random() < _COMMUTER_CHANCE:  # one arm carries a tide, nearly all of it straight on
+        arm = arms.argmax()
+        arms[arm] *= random.uniform(1, 3)
+        first_share[arm] = last_share[arm] = random.uniform(0.03, 0.2)
     left_share = np.linspace(first_share, last_share, slots)
     rates = np.empty((slots, 4, 3))
     rates[..., LEFT] = arms * left_share

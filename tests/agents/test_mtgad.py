@@ -106,7 +106,7 @@ def test_replay_sums_rewards_to_the_next_choice_and_stops_at_an_episodes_end():
 def test_a_sampled_phase_was_chosen_while_its_lane_decision_stood():
     settings = MtGadSettings(envs=4, lane_commit_s=120, memory=1000, updates=0.01)
     learner = MtGadLearner(
-        settings, TrainingGround(load_scenario(end="00:07"), "fast", np.random.default_rng(0))
+        settings, TrainingGround([load_scenario(end="00:07")], "fast", np.random.default_rng(0))
     )
     agent = learner.agent
     phase_input = agent.phase_input

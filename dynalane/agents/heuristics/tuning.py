@@ -24,14 +24,14 @@ Values = dict[str, float]
 Candidate = tuple[Values, Values]
 
 
-def tune(controller: RuleController, scenario: Scenario) -> RuleController:
-    """The same rules with the parameters, of those not stated, that give the shortest queue.
+def tune(controller: RuleController, scenario: Scenario, measure: str = "queue") -> RuleController:
+    """The same rules with the parameters, of those not stated, that give the least of ``measure``.
 
     Each rule's grid is searched with the other held: signals, then lanes, then signals again if the
     lanes changed. The best few then meet on more seeds. It all runs on the fast engine. Where that cannot run
     the scenario, SUMO tries one parameter at a time.
     """
-    search = _Search(controller, scenario)
+    search = _Search(controller, scenario, measure)
     signals, lanes = (_open(rule) for rule in (controller.signals, controller.lanes))
     if not any(signal.dynamic_lanes for network in scenario.networks() for signal in network.signals):
         lanes = {}
@@ -43,7 +43,7 @@ def tune(controller: RuleController, scenario: Scenario) -> RuleController:
         search.cover(0, signals)
         if search.cover(1, lanes):
             search.cover(0, signals)
-    return search.controller([search.best], 1) if len(search.queues) < 2 else search.finish()
+    return search.controller([search.best], 1) if len(search.scores) < 2 else search.finish()
 
 
 def _open(rule: Rule) -> Grid:
@@ -51,8 +51,9 @@ def _open(rule: Rule) -> Grid:
 
 
 class _Search:
-    def __init__(self, controller: RuleController, scenario: Scenario) -> None:
+    def __init__(self, controller: RuleController, scenario: Scenario, measure: str) -> None:
         self.scenario = scenario
+        self.measure_name = measure
         self.engine = practice_engine(scenario, "Tuning")
         self.one_by_one = self.engine == REFERENCE_ENGINE
         self.kinds = (type(controller.signals), type(controller.lanes))
@@ -61,7 +62,7 @@ class _Search:
             for rule in (controller.signals, controller.lanes)
         )
         self.best: Candidate = (signals, lanes)
-        self.queues: dict[str, tuple[float, Candidate]] = {}
+        self.scores: dict[str, tuple[float, Candidate]] = {}
 
     def cover(self, part: int, grid: Grid) -> bool:
         """Search one rule's grid: its first two parameters, then the others for the best few of those.
@@ -77,7 +78,7 @@ class _Search:
 
     def ranked(self) -> list[Candidate]:
         """The candidates tried, best first."""
-        return [candidate for _, candidate in sorted(self.queues.values(), key=lambda entry: entry[0])]
+        return [candidate for _, candidate in sorted(self.scores.values(), key=lambda entry: entry[0])]
 
     def vary(self, part: int, grid: Grid, leaders: int = 1) -> None:
         """Try every combination of ``grid`` in one rule of each of the best candidates."""
@@ -89,9 +90,9 @@ class _Search:
         ):
             changed = base[part] | dict(zip(grid, map(float, values), strict=True))
             candidates.append((base[0], changed) if part else (changed, base[1]))
-        new = [candidate for candidate in candidates if repr(candidate) not in self.queues]
-        for candidate, queue in zip(new, self.measure(new, [FIRST_TUNING_SEED]), strict=True):
-            self.queues[repr(candidate)] = queue, candidate
+        new = [candidate for candidate in candidates if repr(candidate) not in self.scores]
+        for candidate, score in zip(new, self.measure(new, [FIRST_TUNING_SEED]), strict=True):
+            self.scores[repr(candidate)] = score, candidate
         self.best = self.ranked()[0]
 
     def finish(self) -> RuleController:
@@ -115,13 +116,14 @@ class _Search:
         return RuleController(signals, lanes)
 
     def measure(self, candidates: Sequence[Candidate], seeds: list[int]) -> list[float]:
-        """Each candidate's mean queue over ``seeds``."""
+        """Each candidate's mean score over ``seeds``."""
         signals = len(self.scenario.networks()[0].signals)
         members = 1 if self.one_by_one else max(_MOST_ROWS // signals, 1)
         episodes = list(itertools.product(candidates, seeds))
-        queues: list[float] = []
+        scores: list[float] = []
         for first in range(0, len(episodes), members):
             batch, batch_seeds = zip(*episodes[first : first + members], strict=True)
             with World([self.scenario] * len(batch), self.engine, quiet=True) as world:
-                queues += [run["queue"] for run in play(world, self.controller(batch, signals), batch_seeds)]
-        return list(np.reshape(queues, (len(candidates), len(seeds))).mean(1))
+                runs = play(world, self.controller(batch, signals), batch_seeds)
+            scores += [run[self.measure_name] for run in runs]
+        return list(np.reshape(scores, (len(candidates), len(seeds))).mean(1))

@@ -107,7 +107,7 @@ class BranchAgent(Controller):
         width = max(merged_width(spec.signals), self._least_width)
         self.spec = spec
         self.step_s = int(spec.timing["step_s"][0])
-        self._signal = merged_signals(spec.signals, spec.shape, width)
+        self.signal = merged_signals(spec.signals, spec.shape, width)
         self._step = -1
         self._minute_steps = max(round(60 / self.step_s), 1)
         self._first_lane_step = max(round(settings.lane_every_s / self.step_s), 1)
@@ -128,7 +128,7 @@ class BranchAgent(Controller):
 
     def perceive(self, observations: NDArray[np.float32], masks: NDArray[np.bool_]) -> None:
         """Take in one step."""
-        seen = merged_view(observations, self.spec.shape, self._signal)
+        seen = merged_view(observations, self.spec.shape, self.signal)
         self._arrivals += seen.arrivals
         self._vehicles += seen.vehicles + seen.backlog
         self._step += 1
@@ -138,7 +138,7 @@ class BranchAgent(Controller):
         if self._minute_ended:
             self._end_minute()
         phases, modes = self.spec.split(masks)
-        self.now = Perception(seen, self._signal, phases, modes, self._predicted, self._mean_vehicles)
+        self.now = Perception(seen, self.signal, phases, modes, self._predicted, self._mean_vehicles)
 
     @torch.no_grad()
     def best_phase(self, given: BranchInput) -> Tensor:

@@ -37,7 +37,7 @@ class BranchInput(NamedTuple):
     """One branch's input. A phase is one decision with many choices; each dynamic lane is one with two."""
 
     movements: Tensor  # [batch, movement, feature]
-    present: Tensor  # [batch, movement] 1 unless it is padding
+    weights: Tensor  # [batch, movement] how much each counts: 0 for padding
     groups: Tensor  # [batch, decision, choice, group, movement] flags
     actions: Tensor  # [batch, decision, choice, feature], starting with ``current``
     allowed: Tensor  # [batch, decision, choice] flags
@@ -51,6 +51,22 @@ class BranchInput(NamedTuple):
     def of(self, rows: Tensor) -> "BranchInput":
         """The input of some rows of the batch."""
         return BranchInput(*(part.index_select(0, rows) for part in self))
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        """``[batch]`` how many choices, and how many movements, come before what is only padding or forbidden."""
+        matters = (self.allowed | (self.current > 0)).any(1)
+        choices = (matters * torch.arange(1, matters.shape[1] + 1)).amax(1)
+        return choices, self.weights.count_nonzero(1).clamp(min=1)
+
+    def cropped(self, rows: Tensor, choices: int, movements: int) -> "BranchInput":
+        """The input of some rows, without the padding beyond their :meth:`extent`."""
+        return self._replace(
+            movements=self.movements[:, :movements],
+            weights=self.weights[:, :movements],
+            groups=self.groups[:, :, :choices, :, :movements],
+            actions=self.actions[:, :, :choices],
+            allowed=self.allowed[:, :, :choices],
+        ).of(rows)
 
     def changes(self, choices: Tensor) -> Tensor:
         """``[batch]`` how many of ``[batch, decision]`` choices are not the current ones."""
@@ -105,8 +121,10 @@ def raw_lane_input(now: Perception) -> BranchInput:
     return lane_input(now, RAW_LANE, features)
 
 
-def rich_phase_input(now: Perception, names: Names) -> BranchInput:
-    """The paper's features, and also the distance bands, lanes open, arrival rates and the exit's queue."""
+def rich_phase_input(
+    now: Perception, names: Names, features: Named = _NONE, groups: Named = _NONE, actions: Named = _NONE
+) -> BranchInput:
+    """The paper's features, the distance bands, lanes open, arrival rates, the exit's queue, and any given."""
     seen = now.seen
     signal = now.signal
     waiting = seen.waiting + seen.backlog
@@ -115,6 +133,7 @@ def rich_phase_input(now: Perception, names: Names) -> BranchInput:
     traffic = _traffic(vehicles, signal)
     moving = np.moveaxis(seen.moving, -1, 0) * (2 / np.sqrt(traffic))
     features = {
+        **features,
         "waiting_per_lane": squash(waiting * 2 / lanes),
         "vehicles_per_lane": squash(vehicles * 2 / lanes),
         "waiting_share": waiting / traffic,
@@ -128,9 +147,10 @@ def rich_phase_input(now: Perception, names: Names) -> BranchInput:
         **dict(zip(_BANDS, moving, strict=True)),
     }
     staying = signal.serves * seen.green[:, None]
-    groups = {"staying": staying, "starting": signal.serves - staying}
+    groups = {**groups, "staying": staying, "starting": signal.serves - staying}
     served = np.maximum(signal.serves.sum(-1), 1)
     actions = {
+        **actions,
         "share_staying": staying.sum(-1) / served,
         "share_protected": signal.protects.sum(-1) / served,
         "share_served": served / np.maximum(signal.present.sum(-1, keepdims=True), 1),
@@ -138,7 +158,7 @@ def rich_phase_input(now: Perception, names: Names) -> BranchInput:
     return phase_input(now, names, features, groups, actions)
 
 
-def rich_lane_input(now: Perception, names: Names) -> BranchInput:
+def rich_lane_input(now: Perception, names: Names, features: Named = _NONE) -> BranchInput:
     """The paper's features, and also recent rates and counts, the lanes, and how long a mode is still held."""
     seen = now.seen
     predicted = now.predicted / PER_MINUTE
@@ -149,6 +169,7 @@ def rich_lane_input(now: Perception, names: Names) -> BranchInput:
     log_rate_1min = np.log((seen.rate_1min + 2) / PER_MINUTE) * 2
     log_rate_5min = np.log((seen.rate_5min + 2) / PER_MINUTE) * 2
     features = {
+        **features,
         "vehicles": squash(seen.vehicles + seen.backlog),
         "predicted": predicted,
         "rate_5min": seen.rate_5min / PER_MINUTE,
@@ -184,7 +205,7 @@ def phase_input(
     actions = {"current": seen.phase, **actions}
     return _as_input(
         movements=_columns(features, names.features),
-        present=signal.present,
+        weights=signal.present,
         groups=np.stack([groups[name] for name in names.groups], 2)[:, None] > 0,
         actions=_columns(actions, names.actions)[:, None],
         allowed=now.allowed_phases[:, None],
@@ -198,7 +219,7 @@ def lane_input(now: Perception, names: Names, features: Named, actions: Named = 
     actions = {"current": np.stack([1 - left, left], -1), **actions}
     return _as_input(
         movements=_columns(features, names.features),
-        present=now.signal.present,
+        weights=now.signal.present,
         groups=now.signal.lane_groups > 0,
         actions=_columns(actions, names.actions),
         allowed=now.allowed_modes,
@@ -217,10 +238,10 @@ def _as_input(**parts: NDArray[Any]) -> BranchInput:
 
 def _columns(arrays: Named, names: tuple[str, ...]) -> Floats:
     """The arrays side by side on a new last axis, each broadcast to the first one's shape."""
-    stacked = np.empty((*arrays[names[0]].shape, len(names)), np.float32)
+    stacked = np.empty((len(names), *arrays[names[0]].shape), np.float32)
     for column, name in enumerate(names):
-        stacked[..., column] = arrays[name]
-    return stacked
+        stacked[column] = arrays[name]
+    return np.ascontiguousarray(np.moveaxis(stacked, 0, -1))
 
 
 def _traffic(vehicles: Floats, signal: MergedSignal) -> Floats:

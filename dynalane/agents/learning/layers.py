@@ -17,15 +17,17 @@ def dense(*sizes: int, last: bool = False) -> nn.Sequential:
     return nn.Sequential(*(layers if last else layers[:-1]))
 
 
-def attend(encoded: Tensor, groups: Tensor, score: nn.Module | None) -> Tensor:
+def attend(encoded: Tensor, groups: Tensor, score: nn.Module | None, usual_size: int | None = None) -> Tensor:
     """Pool ``[batch, movement, hidden]`` over each of ``[batch, group, movement]`` flags.
 
-    A group's movements are weighted by the softmax of ``score`` or, without one, equally.
+    A group's movements are weighted by the softmax of ``score`` or, without one, equally. With ``usual_size``,
+    the result is scaled by the group's size over that.
     """
     shares = groups.view(torch.uint8).float()
+    scale = shares.sum(-1, keepdim=True) / usual_size if usual_size else 1.0
     if score:
         shares = shares * score(encoded).clamp(-8, 8).exp().transpose(1, 2)
-    return torch.bmm(shares / (shares.sum(-1, keepdim=True) + 1e-9), encoded)
+    return torch.bmm(shares * (scale / (shares.sum(-1, keepdim=True) + 1e-9)), encoded)
 
 
 def dueling(value: Tensor, scores: Tensor, allowed: Tensor) -> Tensor:
@@ -102,11 +104,10 @@ class QBranch(nn.Module):
 
     def forward(self, given: BranchInput) -> Tensor:
         """``[batch, decision, choice]``: one decision among phases, or one for each dynamic lane."""
-        encoded = self.encoder(given.movements)
+        encoded = self.encoder(given.movements) * given.weights[..., None]
         scores: Tensor = self.scores(encoded, given)
         if not self.value:
             return scores
-        present = encoded * given.present[..., None]
-        mean = present.sum(1) / given.present.sum(1, keepdim=True).clamp(min=1)
-        value = self.value(torch.cat([mean, present.amax(1), given.log_traffic], -1))
+        mean = encoded.sum(1) / given.weights.sum(1, keepdim=True).clamp(min=1)
+        value = self.value(torch.cat([mean, encoded.amax(1), given.log_traffic], -1))
         return dueling(value, scores, given.allowed)

@@ -3,7 +3,7 @@
 import abc
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -16,6 +16,7 @@ from dynalane.envs.control.step import Outcome
 from dynalane.envs.engines.choice import engine_class
 from dynalane.envs.scenarios.base import Scenario
 from dynalane.envs.world import SEEDS, World
+from dynalane.errors import InputError
 from dynalane.settings import Settings
 
 FIRST_TRAINING_SEED = 2_000_000
@@ -35,20 +36,28 @@ class TrainingGround:
         closing: Whatever is to be closed when training ends.
     """
 
-    scenario: Scenario
+    scenarios: Sequence[Scenario]
     engine: str
     random: np.random.Generator
     exact_batch: bool = False
     closing: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
-    def members(self, signals: int) -> int:
+    @property
+    def scenario(self) -> Scenario:
+        """The scenario, for a learner that takes only one."""
+        if len(self.scenarios) > 1:
+            raise InputError("Only mtgad-plus trains on several scenarios at once. Name one.")
+        return self.scenarios[0]
+
+    def members(self, signals: int, scenario: Scenario | None = None) -> int:
         """How many copies of the scenario to run, so that they have about ``signals`` in all."""
-        wanted = max(round(signals / len(self.scenario.networks()[0].signals)), 1)
+        wanted = max(round(signals / len((scenario or self.scenario).networks()[0].signals)), 1)
         return wanted if self.exact_batch else engine_class(self.engine).batch_size(wanted)
 
-    def world(self, signals: int) -> World:
+    def world(self, signals: int, scenario: Scenario | None = None) -> World:
         """A world of about ``signals`` rows."""
-        world = World([self.scenario] * self.members(signals), self.engine, threads=1, quiet=True)
+        scenario = scenario or self.scenario
+        world = World([scenario] * self.members(signals, scenario), self.engine, threads=1, quiet=True)
         return self.closing.enter_context(world)
 
     def seeds(self, members: int) -> list[int]:

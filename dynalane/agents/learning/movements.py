@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dynalane.envs.control.features import AGE, GREEN, LANES, View
 from dynalane.envs.control.state import Shape
+from dynalane.sumo_networks.compass import LEFT, RIGHT, STRAIGHT
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Signal
 
 Floats = NDArray[np.float32]
@@ -20,6 +21,7 @@ Floats = NDArray[np.float32]
 LANE_GROUPS = ("own", "other", "opposite", "rest")
 """A lane mode's groups: the movement that it serves, the other mode's, the same turn from opposite, the rest."""
 _OWN, _OTHER, _OPPOSITE, _REST = range(len(LANE_GROUPS))
+_BACKWARDS = -0.9  # the cosine of a turn of about 155 degrees
 
 
 class MergedSignal(NamedTuple):
@@ -33,6 +35,15 @@ class MergedSignal(NamedTuple):
     protects: Floats  # [phase, merged]
     lane_groups: Floats  # [dynamic lane, mode, LANE_GROUPS, merged]
     crosses: Floats  # [dynamic lane]
+    mains: Floats  # [merged, movement] 1 for the part that is likely to carry most: straight on, and not back
+    is_left: Floats  # [merged] whether that part turns left
+    is_right: Floats  # [merged]
+    yielding: (
+        Floats  # [merged, movement] 1 for each part that has to give way to crossing traffic on some green
+    )
+    gives_way_to: Floats  # [merged, movement] 1 for that traffic
+    lane_mates: Floats  # [merged, merged] the share of the first's lanes that the second uses too
+    opposite: Floats  # [merged, merged] 1 for the same turn from the road opposite
 
 
 def merged_width(signals: Iterable[Signal]) -> int:
@@ -56,7 +67,7 @@ def merged_view(observations: Floats, shape: Shape, merged: MergedSignal) -> Vie
     return seen
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def _merge(signal: Signal) -> list[list[int]]:
     """The movements that make up each merged one."""
     green = np.array([signal.aspects(phase) for phase in signal.phases]).T >= PERMITTED
@@ -76,7 +87,7 @@ def _merge(signal: Signal) -> list[list[int]]:
     return merged
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def _merged_signal(signal: Signal, shape: Shape, width: int) -> MergedSignal:
     merges = np.zeros((width, shape.movements))
     leads = np.zeros((width, shape.movements))
@@ -99,24 +110,73 @@ def _merged_signal(signal: Signal, shape: Shape, width: int) -> MergedSignal:
         "protects": (aspects == PROTECTED) @ leads.T,
         "lane_groups": _lane_groups(signal, shape, merges),
         "crosses": crosses,
+        **_relations(signal, merges),
     }
     return MergedSignal(**{name: np.asarray(table, np.float32) for name, table in tables.items()})
 
 
-def _lane_groups(signal: Signal, shape: Shape, merges: NDArray[Any]) -> NDArray[Any]:
+def _same_turn_opposite(signal: Signal, m: int) -> list[int]:
+    own = signal.movements[m]
+    if own.opposite < 0:
+        return []
+    facing = signal.movements[own.opposite]
+    road = facing.route[facing.stop]
+    return [
+        n for n, one in enumerate(signal.movements) if one.route[one.stop] == road and one.turn == own.turn
+    ]
+
+
+def _relations(signal: Signal, merges: NDArray[Any]) -> dict[str, Any]:
+    """How the merged movements stand to each other: the fields of ``MergedSignal`` from ``mains`` on."""
     movements = signal.movements
+    turns = np.full(merges.shape[1], STRAIGHT)
+    turns[: len(movements)] = [movement.turn for movement in movements]
+    mains = np.zeros_like(merges)
+    opposite = np.zeros_like(merges)
+    for index, parts in enumerate(_merge(signal)):
+        main = max(
+            parts, key=lambda m: (turns[m] == STRAIGHT, not _turns_back(signal, m), movements[m].lanes)
+        )
+        mains[index, main] = 1
+        opposite[index, _same_turn_opposite(signal, main)] = 1
+    gives_way = np.zeros((merges.shape[1],) * 2)
+    for link in signal.links:
+        states = [phase.state for phase in signal.phases if phase.state[link.index] == "g"]
+        foes = (other for other in signal.links if other.index in link.yields_to)
+        gives_way[link.movement, [f.movement for f in foes if any(s[f.index] in "gG" for s in states)]] = 1
+    dynamic = {lane.lane for lane in signal.dynamic_lanes}
+    lanes = [lane for lane in signal.stop_lanes if lane not in dynamic]
+    uses = np.zeros((merges.shape[1], len(lanes)))
+    for link in (link for link in signal.links if link.source in lanes):
+        uses[link.movement, lanes.index(link.source)] = 1
+    uses = (merges @ uses).clip(max=1)
+    return {
+        "mains": mains,
+        "is_left": mains @ (turns == LEFT),
+        "is_right": mains @ (turns == RIGHT),
+        "yielding": merges * gives_way.any(1),
+        "gives_way_to": merges @ gives_way > 0,
+        "lane_mates": uses @ uses.T / uses.sum(1, keepdims=True).clip(min=1) * (1 - np.eye(len(merges))),
+        "opposite": opposite @ merges.T > 0,
+    }
+
+
+def _turns_back(signal: Signal, m: int) -> bool:
+    """Whether a movement is a U-turn."""
+    link = next(link for link in signal.links if link.movement == m)
+    before = np.diff(link.source.shape * 2, axis=0)[-1]
+    after = np.diff(link.target.shape * 2, axis=0)[0]
+    return bool(before @ after < _BACKWARDS * np.linalg.norm(before) * np.linalg.norm(after))
+
+
+def _lane_groups(signal: Signal, shape: Shape, merges: NDArray[Any]) -> NDArray[Any]:
     count = len(signal.dynamic_lanes)
     groups = np.zeros((shape.dynamic_lanes, 2, len(LANE_GROUPS), shape.movements))
     for d, mode in np.ndindex(count, 2):
         links = signal.dynamic_lanes[d].links
-        own = movements[links[mode].movement]
         groups[d, mode, _OWN, links[mode].movement] = 1
         groups[d, mode, _OTHER, links[1 - mode].movement] = 1
-        if own.opposite >= 0:
-            facing = movements[own.opposite]
-            road = facing.route[facing.stop]
-            same_turn = [m.route[m.stop] == road and m.turn == own.turn for m in movements]
-            groups[d, mode, _OPPOSITE, : len(movements)] = same_turn
+        groups[d, mode, _OPPOSITE, _same_turn_opposite(signal, links[mode].movement)] = 1
     merged: NDArray[Any] = groups @ merges.T
     merged[:count, :, _REST] = merges.any(1) & ~merged[:count].any(2)
     return merged

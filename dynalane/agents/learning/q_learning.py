@@ -31,6 +31,7 @@ class QSettings(BranchSettings, frozen=True, kw_only=True):
         memory: Steps of single signals kept for replay.
         target_rate: How far the target network moves towards the online one in each update.
         explore_phase: The chance of a random phase, at the start and from halfway; ``explore_lane`` likewise.
+        explore_longer: The chance of keeping a phase that would have ended, to learn what longer greens are worth.
         phase_steps: The fewest steps of reward in a phase's target, which ends at a state with a choice.
         stickiness: The margin by which another phase must beat the current one; it grows with the square of the
             traffic. Near capacity, a change of phase costs time for longer than the discount looks ahead.
@@ -41,13 +42,14 @@ class QSettings(BranchSettings, frozen=True, kw_only=True):
     target_rate: float = 0.02
     explore_phase: tuple[float, float] = (0.1, 0.01)
     explore_lane: tuple[float, float] = (0.6, 0.12)
+    explore_longer: float = 0.0
     phase_steps: int = 5
     stickiness: float = 0.015
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(updates=(0.01, 100), memory=(1000, 5_000_000), target_rate=(0, 1))
-        self.require(phase_steps=(1, 24), stickiness=(0, 100))
+        self.require(phase_steps=(1, 24), stickiness=(0, 100), explore_longer=(0, 1))
         if not all(0 <= chance <= 1 for chance in (*self.explore_phase, *self.explore_lane)):
             raise InputError("The chances in explore_phase and explore_lane must be between 0 and 1.")
 
@@ -161,6 +163,8 @@ class QLearner(Learner):
                 lane_discount = 1.0
             phases = agent.phase_input()
             phase = _explored(agent.best_phase(phases), phases.allowed, settings.explore_phase, done)
+            if settings.explore_longer:
+                phase = _kept(phase, phases, settings.explore_longer)
             phase_reward = (1 - gamma_phase) * reward + self.arrival_credit(phases)
             self.phase_memory.add(phases, phase, phase_reward, gamma_phase, over)
             if over:
@@ -195,6 +199,12 @@ class QLearner(Learner):
 def decisions(given: BranchInput) -> Tensor:
     """``[batch, decision]`` whether the junction has that decision, which is otherwise padding."""
     return given.groups[:, :, 0].flatten(2).any(-1)
+
+
+def _kept(choices: Tensor, given: BranchInput, chance: float) -> Tensor:
+    """``choices`` with some replaced by the current one, where that is allowed."""
+    may_keep = (given.allowed * given.current).any(-1)
+    return torch.where(may_keep & (torch.rand(choices.shape) < chance), given.current.argmax(-1), choices)
 
 
 def _explored(choices: Tensor, allowed: Tensor, chances: tuple[float, float], done: float) -> Tensor:

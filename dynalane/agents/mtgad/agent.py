@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from dynalane.agents.learning.agent import Branches
 from dynalane.agents.learning.inputs import (
     PER_MINUTE,
+    RAW_PHASE,
     BranchInput,
     Names,
     lane_input,
@@ -26,11 +27,12 @@ from dynalane.envs.control.state import BAND_EDGES_M
 from dynalane.envs.spec import Spec
 from dynalane.errors import InputError
 
-PHASE = Names(features=("waiting", "moving", "green", "age"), groups=("served", "rest"))
-"""The paper's ``w``, ``q`` (as ``q - w``), ``sig`` and ``t``."""
+PHASE = Names(features=("waiting", "moving", "further", "green", "age"), groups=("served", "rest"))
+"""The paper's ``w``, ``q`` (as ``q - w``, near the stop line and further back), ``sig`` and ``t``."""
 LANE = Names(features=("mean_vehicles", "predicted"), groups=LANE_GROUPS)
 """The paper's ``q`` and ``p``."""
 _MOVING = 4.0  # vehicles
+_USUAL_LANES = 1.5
 
 
 class MtGadSettings(QSettings, frozen=True, kw_only=True):
@@ -39,7 +41,7 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
     Attributes:
         network: ``"frap"`` or ``"dqn"`` puts one of the paper's baselines in place of group attention.
         raw_counts: Read ``w``, ``q`` and ``p`` as plain counts of the whole approach at this step.
-        range_m: How far from the stop line the phase branch's ``q`` counts moving vehicles.
+        range_m: Where the phase branch's ``q`` is divided into near and further back.
         dueling: Give each branch a state value, to which its scores add.
         split_weight: The weight in the loss of the difference between the two branches' errors.
         switch_evidence: In use, a lane switches once the other mode's leads beyond ``switch_margin``, added up
@@ -55,6 +57,7 @@ class MtGadSettings(QSettings, frozen=True, kw_only=True):
     gamma_lane: float = 0.993
     switch_margin: float = 0.15
     memory: int = 1_000_000
+    explore_longer: float = 0.15
     phase_steps: int = 6
     network: Literal["mtgad", "frap", "dqn"] = "mtgad"
     raw_counts: bool = False
@@ -81,12 +84,21 @@ class MtGad(QAgent):
     settings: MtGadSettings
 
     def __init__(self, settings: MtGadSettings) -> None:
-        network = Branches(ArrivalPredictor(), _branch(PHASE, settings), _branch(LANE, settings))
+        phase_names = RAW_PHASE if settings.raw_counts else PHASE
+        network = Branches(ArrivalPredictor(), _branch(phase_names, settings), _branch(LANE, settings))
         super().__init__(settings, network)
 
     def reset(self, spec: Spec, seed: int) -> None:
         super().reset(spec, seed)
         self._evidence = torch.zeros(len(spec), spec.shape.dynamic_lanes)
+
+    def phase_margin(self, given: BranchInput) -> Tensor:
+        """In use it also grows with the vehicles that are about to cross, so an empty green is not held."""
+        margin = super().phase_margin(given)
+        if self.training or self.settings.raw_counts:
+            return margin
+        green, moving = (given.movements[..., PHASE.features.index(name)] for name in ("green", "moving"))
+        return margin * (green * moving * given.weights).sum(-1)[:, None, None]
 
     @torch.no_grad()
     def best_modes(self, given: BranchInput) -> Tensor:
@@ -116,11 +128,14 @@ class MtGad(QAgent):
         seen = self.now.seen
         lanes = np.maximum(seen.lanes, 1)
         bands = BAND_EDGES_M.index(self.settings.range_m) + 1
+        near = seen.moving[..., :bands].sum(-1)
         features = {
             "waiting": squash(2 * (seen.waiting + seen.backlog) / lanes),
-            "moving": seen.moving[..., :bands].sum(-1) / (_MOVING * lanes),
+            "moving": near / (_MOVING * lanes),
+            "further": squash(2 * (seen.vehicles - seen.waiting - near) / lanes),
         }
-        return phase_input(self.now, PHASE, features)
+        given = phase_input(self.now, PHASE, features)
+        return given._replace(weights=given.weights * torch.as_tensor(lanes / _USUAL_LANES))
 
     def lane_input(self) -> BranchInput:
         if self.settings.raw_counts:

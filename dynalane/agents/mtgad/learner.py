@@ -64,7 +64,7 @@ class MtGadLearner(QLearner):
         seen = self.agent.now.seen
         surplus = seen.arrivals.sum(-1) - self._expected
         self._expected = seen.rate_5min.sum(-1) * (self.agent.step_s / 60)
-        per_vehicle = 0.2 / (_root_of_traffic(phases) * phases.present.sum(-1).clamp(min=1))
+        per_vehicle = 0.2 / (_root_of_traffic(phases) * phases.weights.count_nonzero(-1).clamp(min=1))
         return np.asarray(surplus * per_vehicle.numpy())
 
     def update(self) -> None:

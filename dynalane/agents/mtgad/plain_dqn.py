@@ -29,7 +29,8 @@ class PlainBranch(nn.Module):
             raise InputError(
                 "A plain DQN fits only a crossroads with eight phases, and four dynamic lanes or none."
             )
-        encoded = self.body(torch.cat([given.movements.flatten(1), current], -1))
+        weighted = given.movements * given.weights[..., None]
+        encoded = self.body(torch.cat([weighted.flatten(1), current], -1))
         scores: Tensor = self.scores(encoded).view(given.allowed.shape)
         if not self.value:
             return scores

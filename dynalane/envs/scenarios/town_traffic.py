@@ -61,7 +61,8 @@ class TownTraffic:
         turned = (np.arange(slots) - random.uniform(0, slots)) / random.uniform(0.5, 6) + 0.5
         rates = first + turned.clip(0, 1)[:, None] * (last - first)
         rates *= random.uniform(*_LOADS[random.choice(len(_LOADS), p=_LOAD_CHANCES)])
-        rates *= np.linspace(*random.uniform(0.7, 1.05, 2), slots)[:, None]
+        at_start, at_end = random.uniform(0.7, 1.05, 2)
+        rates *= np.linspace(at_start, at_end, slots)[:, None]
         expected = self._within_entries(rates)
         if random.random() < 0.3:
             start = random.integers(slots)

@@ -64,7 +64,7 @@ class Lanes:
 
     def _widths(self) -> dict[tuple[str, str], int]:
         """The lanes of each street in each direction that it may be driven."""
-        widths = {}
+        widths: dict[tuple[str, str], int] = {}
         for start, arms in self.plan.arms.items():
             for end in (end for end in arms if start < end):
                 is_main = self._is_main(start, end)

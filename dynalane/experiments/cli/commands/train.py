@@ -29,7 +29,11 @@ def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 @click.command("train")
 @click.argument("agent")
 @click.option("--out", type=shared_options.NEW_FOLDER, required=True, help="The model's folder.")
-@click.option("--scenario", help="What to train on. By default the counts if there are any, or else random.")
+@click.option(
+    "--scenario",
+    multiple=True,
+    help="What to train on: by default the counts if there are any, or else random. Repeatable for mtgad-plus.",
+)
 @scenario_options.scenario_options()
 @click.option(
     "--budget",
