@@ -71,7 +71,7 @@ def _network_roads(network: Network) -> list[NDArray[Any]]:
             "approach_m": approach_m,
             "approach_lanes": len(before[-1]),
             "bay_m": _length_m(before[:narrow]) if narrow else approach_m,
-            "speed_ms": max(lane.speed_ms for lane in before[0]),
+            "speed_ms": max((lane.speed_ms for lane in before[0]), default=0),
             "exit_m": _length_m(after),
             "exit_lanes": len(after[0]),
             "ahead_m": ahead[movement][1],

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from dynalane.envs.control.features import Array, View
 from dynalane.envs.control.state import Shape, State
 from dynalane.envs.episode import Episode, Flows
-from dynalane.envs.roads import Roads, batch_roads
+from dynalane.envs.roads import NOWHERE, Roads, batch_roads
 from dynalane.envs.sensing.lane_view import LaneReadings, LaneView
 from dynalane.errors import InputError
-from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Network, Signal
+from dynalane.sumo_networks.topology import PERMITTED, PROTECTED, Signal
 
 
 class Spec:
@@ -104,15 +104,11 @@ class Spec:
 
         Where its road forks towards several signals, this is the nearest. Only junctions of this batch count.
         """
-        feeds = np.full(self.has_movement.shape, -1)
-        junction_of = {row: j for j, row in enumerate(self._rows)}
-        for j, row in enumerate(self._rows):
-            network = self._episodes[j].network
-            own = row % len(network.signals)
-            for m, ahead in enumerate(_signals_ahead(network)[own]):
-                if ahead is not None:
-                    feeds[j, m] = junction_of.get(row - own + ahead, -1)
-        return feeds
+        roads = self.roads
+        junction_of = np.full(max(roads.approach.max(), roads.ahead.max()) + 1, -1)
+        junction_of[roads.approach] = np.arange(len(self))[:, None]
+        junction_of[NOWHERE] = -1
+        return junction_of[roads.ahead]
 
     @functools.cached_property
     def neighbours(self) -> list[list[int]]:
@@ -154,19 +150,6 @@ def _exit_lanes(signal: Signal) -> list[int]:
     lanes_of = Counter(lane.edge for lane in {link.target for link in signal.links})
     exit_of = {link.movement: link.target.edge for link in signal.links}
     return [lanes_of[exit_of[m]] for m in range(len(signal.movements))]
-
-
-@functools.lru_cache(maxsize=64)
-def _signals_ahead(network: Network) -> list[list[int | None]]:
-    """For each signal and movement, the nearest signal whose approaches its exit road runs into."""
-    owner = approach_owners(network.signals)
-    return [
-        [
-            next((owner[edge] for edge in movement.route[movement.stop + 1 :] if edge in owner), None)
-            for movement in signal.movements
-        ]
-        for signal in network.signals
-    ]
 
 
 def approach_owners(signals: Sequence[Signal]) -> dict[str, int]:

@@ -4,6 +4,9 @@ import msgspec
 
 from dynalane.settings import Settings
 
+LORRY = {"accel_ms2": 1.3, "decel_ms2": 4.0, "length_m": 7.1}
+"""How SUMO's ``truck`` differs from its car."""
+
 
 class Drivers(Settings, frozen=True):
     """Cars and their drivers. The defaults are SUMO's.
@@ -28,8 +31,7 @@ class Drivers(Settings, frozen=True):
 
     def classes(self) -> tuple["Drivers", "Drivers"]:
         """Cars, then lorries: SUMO's ``truck`` with the same drivers."""
-        lorry = {"accel_ms2": 1.3, "decel_ms2": 4.0, "length_m": 7.1, "speed_spread": self.speed_spread / 2}
-        return self, msgspec.structs.replace(self, **lorry)
+        return self, msgspec.structs.replace(self, **LORRY, speed_spread=self.speed_spread / 2)
 
 
 SATURATION_HEADWAY_S = 1.93

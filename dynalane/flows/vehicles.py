@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dynalane.errors import InputError
 from dynalane.flows.arrivals import STREAMS, draw_vehicles
 from dynalane.flows.demand import Demand
-from dynalane.flows.drivers import Drivers
+from dynalane.flows.drivers import LORRY, Drivers
 from dynalane.sumo_networks.compass import SIDES, TURNS
 from dynalane.sumo_networks.topology import CROSSING, Signal
 
@@ -63,7 +63,7 @@ CLASS_DEFAULTS = dict(
         _class("taxi", 0.05),
         _class("emergency", 0.0, 6.5),
         _class("delivery", 0.05, 6.5),
-        _class("truck", 0.05, 7.1, 2.5, 1.3, 4.0, 130),
+        _class("truck", 0.05, LORRY["length_m"], 2.5, LORRY["accel_ms2"], LORRY["decel_ms2"], 130),
         _class("trailer", 0.05, 16.5, 2.5, 1.1, 4.0, 130),
         _class("bus", 0.0, 12.0, 2.5, 1.2, 4.0, 100),
         _class("coach", 0.05, 14.0, 2.5, 2.0, 4.0, 100),
