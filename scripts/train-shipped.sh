@@ -1,6 +1,6 @@
 #!/bin/sh
 # Train the shipped agents on synthetic roads and demand, on one core, and put them in the package.
-# Usage: scripts/train-shipped.sh [OUT [AGENT...]]. The same code and processor give the same weights.
+# Usage: scripts/train-shipped.sh [OUT [AGENT...]]. On one processor, the same code gives the same weights twice.
 set -eu
 out=${1:-runs/shipped}
 [ $# -gt 0 ] && shift

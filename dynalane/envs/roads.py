@@ -13,6 +13,7 @@ from dynalane.sumo_networks.topology import CROSSING, Lane, Movement, Network, S
 
 NOWHERE = 0
 """The road of padding and of crossings, and the one ahead of traffic that comes to no other signal."""
+_CAR_M = 7.5  # of road, in a queue
 
 
 class Roads(NamedTuple):
@@ -27,6 +28,22 @@ class Roads(NamedTuple):
     exit_m: NDArray[np.float32]  # as far as the exit runs unbranched
     exit_lanes: NDArray[np.float32]
     ahead_m: NDArray[np.float32]  # to the stop line of ``ahead``; 0 without one
+
+    @property
+    def size(self) -> int:
+        """The length of an array that has an entry for each approach."""
+        return int(max(self.approach.max(), self.ahead.max())) + 1
+
+    def totals(self, values: NDArray[Any], roads: NDArray[np.int64]) -> NDArray[np.float32]:
+        """For each approach, the sum of the movements' ``values``, grouped by ``approach`` or by ``ahead``."""
+        sums = np.bincount(roads.ravel(), values.ravel(), self.size).astype(np.float32)
+        sums[NOWHERE] = 0
+        return sums
+
+
+def room(length_m: NDArray[np.float32], lanes: NDArray[np.float32] | int) -> NDArray[np.float32]:
+    """The cars that a road holds."""
+    return np.maximum(length_m * lanes / _CAR_M, 1)
 
 
 def batch_roads(networks: Sequence[Network], rows: Sequence[int], movements: int) -> Roads:

@@ -105,7 +105,7 @@ class Spec:
         Where its road forks towards several signals, this is the nearest. Only junctions of this batch count.
         """
         roads = self.roads
-        junction_of = np.full(max(roads.approach.max(), roads.ahead.max()) + 1, -1)
+        junction_of = np.full(roads.size, -1)
         junction_of[roads.approach] = np.arange(len(self))[:, None]
         junction_of[NOWHERE] = -1
         return junction_of[roads.ahead]

@@ -25,7 +25,9 @@ def corridor_of_two():
 
 def test_a_queue_costs_as_much_after_it_is_pushed_downstream():
     world, _, _ = corridor_of_two()
-    with_exits, without = (Costs(world, slow_weight=0, exit_weight=weight) for weight in (1, 0))
+    with_exits, without = (
+        Costs(world, slow_weight=0, exit_weight=weight, tail_weight=0) for weight in (1, 0)
+    )
     with_exits.start()
     without.start()
     for _ in range(60):
@@ -124,3 +126,18 @@ def test_shipped_weights_beat_the_rules_in_towns_that_they_never_saw():
 def test_shipped_weights_cope_with_a_dead_detector():
     scenario = load_scenario("tidal", end="00:30", sensors={"dead": "E straight"})
     assert mean_delay_s(scenario, "mtgad-plus", range(2)) < 60
+
+
+def test_a_full_approach_is_charged_for_the_queue_that_it_holds_up():
+    world, _, _ = corridor_of_two()
+    costs = Costs(world, slow_weight=0, exit_weight=0, tail_weight=1)
+    costs.start()
+    charged = []
+    for _ in range(170):
+        out = world.step([[EAST_WEST], [NORTH_SOUTH]])
+        charged.append((costs.after_step(-out.reward).numpy() + out.reward) * 16)
+    spec = world.spec()
+    seen = spec.view(out.observation)
+    bound_for_it = (seen.waiting + seen.backlog)[0, spec.feeds[0] == 1].sum()
+    assert charged[10] == pytest.approx([0, 0], abs=1e-3)
+    assert 0.2 * bound_for_it < charged[-1][1] <= bound_for_it + 1e-3

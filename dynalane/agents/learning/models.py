@@ -88,7 +88,7 @@ def _from_format_1(old: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     }
     if old["policy_gradient"]:
         own = {"raw_counts": not old["rich"], "switch_margin": 5.0 * lasting}
-        own |= {"surroundings": False, "slow_weight": 0.0, "exit_weight": 0.0}
+        own |= {"surroundings": False, "slow_weight": 0.0, "exit_weight": 0.0, "tail_weight": 0.0}
         return "mtgad-plus", new | kept(_OF_POLICIES) | own
     new |= kept(_OF_Q_LEARNING) | {"switch_margin": 0.13 * lasting}
     if old["competition"]:

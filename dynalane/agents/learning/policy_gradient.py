@@ -8,6 +8,9 @@ from torch import Tensor
 
 _CLIP = 0.2
 _MOST_ADVANTAGE = 5.0
+_MOST_CLASSES = 16  # of decisions, by their queue
+_LEAST_ALIKE = 200
+_LEAST_SPREAD = 0.1  # of a class, as a share of that of all
 _LEAST_QUEUE = 0.1  # added to a value that divides, so that an empty junction does not count without limit
 
 
@@ -54,13 +57,17 @@ def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, log_traffic: T
 
     A share makes light traffic count as much as heavy. No action changes who arrives, so taking out the
     regression on surplus arrivals adds no bias, and it removes over half of the variance. The result is in
-    units of its spread, without the outliers of a jam.
+    units of its spread among decisions with a like queue. Over capacity, a choice changes the queue by a very small
+    share, and would otherwise teach nothing.
     """
     gains = (values - queues) / (values + _LEAST_QUEUE)
     terms = torch.stack([torch.ones_like(gains), *(surpluses * log_traffic**power for power in range(3))], 1)
     fit: Tensor = torch.linalg.solve(terms.T @ terms + 1e-3 * torch.eye(4), terms.T @ gains)
     gains = gains - terms @ fit
-    return (gains / (gains.square().mean().sqrt() + 1e-8)).clamp(-_MOST_ADVANTAGE, _MOST_ADVANTAGE)
+    least_spread = _LEAST_SPREAD * gains.square().mean().sqrt() + 1e-8
+    for alike in values.argsort().tensor_split(min(len(gains) // _LEAST_ALIKE + 1, _MOST_CLASSES)):
+        gains[alike] /= gains[alike].square().mean().sqrt().maximum(least_spread)
+    return gains.clamp(-_MOST_ADVANTAGE, _MOST_ADVANTAGE)
 
 
 def policy_loss(

@@ -41,6 +41,7 @@ class MtGadPlusSettings(BranchSettings, frozen=True, kw_only=True):
         surroundings: Also read priority, storage, exits, neighbours' platoons, timings and silent detectors.
         slow_weight: In the cost, what a second lost by a moving vehicle counts for, against one of standing.
         exit_weight: And what a second lost on the junction's exits counts for.
+        tail_weight: And a second's wait at the signals before, where the junction's full approach is the cause.
         trace: The lambda of the returns, for each decision.
         entropy: The first weight of the phases' entropy, which falls to zero; ``lane_entropy`` likewise.
         switch_s: A lane switch is charged as this many seconds of the junction's queue.
@@ -57,8 +58,9 @@ class MtGadPlusSettings(BranchSettings, frozen=True, kw_only=True):
     switch_margin: float = 5.0
     raw_counts: bool = False
     surroundings: bool = True
-    slow_weight: float = 0.7
-    exit_weight: float = 1.0
+    slow_weight: float = 0.85
+    exit_weight: float = 0.5
+    tail_weight: float = 1.0
     trace: float = 0.92
     entropy: float = 0.06
     lane_entropy: float = 0.05
@@ -67,7 +69,7 @@ class MtGadPlusSettings(BranchSettings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(trace=(0, 1), entropy=(0, 1), lane_entropy=(0, 1), switch_s=(0, 3600))
-        self.require(slow_weight=(0, 1), exit_weight=(0, 2))
+        self.require(slow_weight=(0, 1), exit_weight=(0, 2), tail_weight=(0, 2))
 
 
 class MtGadPlus(BranchAgent):

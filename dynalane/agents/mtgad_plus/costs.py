@@ -8,32 +8,37 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dynalane.compiled import entry, record
-from dynalane.envs.control.state import BACKLOG, HALTING_MS, VEHICLES
+from dynalane.envs.control.state import BACKLOG, HALTING_MS, VEHICLES, WAITING
+from dynalane.envs.roads import room
 from dynalane.envs.world import World
 from dynalane.sumo_networks.topology import CROSSING, Network
 
 HINDSIGHT = 5
 """The columns of :meth:`Costs.hindsight`."""
 _FREE_SHARE = 0.8  # of the speed limit; above it, a vehicle is not held up
+_BLOCKING_FILLS = (0.35, 0.7)  # an approach starts to hold up the signal before, and does so fully
+_TAIL_SIGNALS = 4  # how far back a queue is followed
 _RECENT_S = 120
 _SMALL_QUEUE = 0.05
 _LANE = record(i4="inside exit_of", f4="free_ms")  # the first two are signals, or -1
 
 
 class Costs:
-    """A junction's queue, with its slow vehicles and those held up on its exits, for each of its stop lanes.
-
-    With the exits counted in full, a queue costs as much after it has been pushed to the next signal as before.
+    """A junction's queue, its slow vehicles, and the queues that it causes ahead and behind, for each stop lane.
 
     Args:
         slow_weight: What a second lost by a moving vehicle counts for, against a second of standing.
-        exit_weight: What a second lost on an exit counts for, against one on an approach.
+        exit_weight: What a second lost on an exit counts for, against one on an approach. At 1, a queue costs
+            as much after it has been pushed to the next signal as before.
+        tail_weight: What a queue counts for that a full approach holds up at the signals before. Without it, a full
+            approach costs the same however it is served.
     """
 
-    def __init__(self, world: World, slow_weight: float, exit_weight: float) -> None:
+    def __init__(self, world: World, slow_weight: float, exit_weight: float, tail_weight: float) -> None:
         self.world = world
         self.slow_weight = slow_weight
         self.exit_weight = exit_weight
+        self.tail_weight = tail_weight
         tables = [_lane_table(network, world.engine.lane_ids(network)) for network in world.networks]
         self._lanes = np.concatenate(tables)
         self._first_lane = np.cumsum([0, *map(len, tables)])
@@ -41,6 +46,7 @@ class Costs:
     def start(self) -> None:
         """Note that the world has begun new episodes."""
         self._stop_lanes = np.maximum(self.world.state.junction["stop_lanes"], 1)
+        self._roads = self.world.spec().roads
         self._own = np.zeros(self.world.rows)
         self._exits = np.zeros(self.world.rows)
         self._recent = np.zeros(self.world.rows)
@@ -56,6 +62,8 @@ class Costs:
             _add_losses(cars, self._lanes, first_lanes, world.signals, self.slow_weight, own, exits)
             self._own = queue + own / self._stop_lanes
             self._exits = self.exit_weight * exits / self._stop_lanes
+        if self.tail_weight and self._roads.ahead.any():
+            self._own = self._own + self.tail_weight * self._tails() / self._stop_lanes
         cost = self._own + self._exits
         self._recent += (cost - self._recent) * (self.world.state.junction["step_s"] / _RECENT_S)
         return torch.tensor(cost, dtype=torch.float32)
@@ -70,6 +78,21 @@ class Costs:
         guess = 0.3 * (self._own + self._exits) + 0.6 * self._recent + 0.1 * vehicles
         columns = np.stack([guess, self._own, self._exits, self._recent, vehicles], -1)
         return torch.tensor(np.log(columns + _SMALL_QUEUE), dtype=torch.float32)
+
+    def _tails(self) -> NDArray[np.float64]:
+        """``[junction]`` the vehicles that wait at other signals because its approaches are full."""
+        roads = self._roads
+        measured = self.world.state.measured
+        queue = measured[..., WAITING] + measured[..., BACKLOG]
+        fill = roads.totals(
+            measured[..., VEHICLES] / room(roads.approach_m, roads.approach_lanes), roads.approach
+        )
+        blocking = np.interp(fill, _BLOCKING_FILLS, (0, 1))
+        share = (queue + 0.01) / (roads.totals(queue + 0.01, roads.approach)[roads.approach] + 1e-6)
+        tails = np.zeros_like(share)
+        for _ in range(_TAIL_SIGNALS):
+            tails = share * (blocking * roads.totals(queue + tails, roads.ahead))[roads.approach]
+        return np.asarray(tails.sum(-1))
 
 
 @entry

@@ -45,7 +45,7 @@ class MtGadPlusLearner(Learner):
         settings = self.settings
         agent = self.agent.twin()
         agent.prepare_training(world.scenarios[0])
-        costs = Costs(world, settings.slow_weight, settings.exit_weight)
+        costs = Costs(world, settings.slow_weight, settings.exit_weight, settings.tail_weight)
         while True:
             out = self.ground.start_episodes(world)
             agent.reset(world.spec(), 0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dynalane.agents.learning.inputs import PER_MINUTE, Named, Perception, squash
 from dynalane.agents.learning.movements import Floats, MergedSignal
 from dynalane.envs.control.features import View
-from dynalane.envs.roads import NOWHERE
+from dynalane.envs.roads import NOWHERE, room
 from dynalane.envs.spec import Spec
 
 PHASE_FEATURES = (
@@ -23,7 +23,6 @@ PHASE_GROUPS = ("protected", "permitted", "blocked", "rest")
 PHASE_ACTIONS = ("change_s", "min_green_s", "green_s", "step_s")
 LANE_FEATURES = ("silence", "unseen_rate", "short_approach")
 
-_CAR_M = 7.5  # of road, in a queue
 _SHORT_BAY_M = 50
 _NEAR_M = 150
 _USUAL_MS = 13.9
@@ -44,9 +43,9 @@ class Surroundings:
         self._step_s = spec.timing["step_s"][:, None].astype(np.float32)
         self._approach = self._of_main(roads.approach)
         self._ahead = self._of_main(roads.ahead)
-        self._approach_room = _room(roads.approach_m, roads.approach_lanes)
-        self._exit_room = _room(self._of_main(roads.exit_m), self._of_main(roads.exit_lanes))
-        self._bay_room = _room(self._of_main(roads.bay_m), 1)
+        self._approach_room = room(roads.approach_m, roads.approach_lanes)
+        self._exit_room = room(self._of_main(roads.exit_m), self._of_main(roads.exit_lanes))
+        self._bay_room = room(self._of_main(roads.bay_m), 1)
         self._fixed = {
             "is_left": signal.is_left,
             "is_right": signal.is_right,
@@ -132,13 +131,7 @@ class Surroundings:
         roads = self._roads
         vehicles = single.vehicles
         green = single.green
-        approaches = max(roads.approach.max(), roads.ahead.max()) + 1
-
-        def total(values: Floats, road: NDArray[np.int64]) -> Floats:
-            sums = np.bincount(road.ravel(), values.ravel(), approaches).astype(np.float32)
-            sums[NOWHERE] = 0
-            return sums
-
+        total = roads.totals
         fill = np.minimum(total(vehicles / self._approach_room, roads.approach), _FULLEST)
         shown_green = total(green * (vehicles + 0.1), roads.approach)
         green_share = shown_green / (total(vehicles + 0.1, roads.approach) + 1e-6)
@@ -168,11 +161,6 @@ class Surroundings:
     def _of_main(self, values: NDArray[Any]) -> NDArray[Any]:
         """From ``[junction, movement]``, the value of each merged movement's main part."""
         return np.asarray(values.take(self._main))
-
-
-def _room(length_m: Floats, lanes: Floats | int) -> Floats:
-    """The cars that a road holds."""
-    return np.maximum(length_m * lanes / _CAR_M, 1)
 
 
 def _times(weights: Floats, values: Floats) -> Floats:
