@@ -9,7 +9,7 @@ each() { option=$1; shift; for value in "$@"; do printf ' --%s %s' "$option" "$v
 rules=$(each controller advanced-mp+static advanced-mp+schedule advanced-mp+queue actuated+queue)
 headline=$(each scenario tidal tidal-medium surge inner day@07:00-09:00 day@16:30-18:30)
 shipped=$(each controller ${SHIPPED:-mtgad mtgad-plus})
-junction_only=$(each set surroundings=false hidden=32 slow_weight=0 exit_weight=0 switch_margin=5)
+junction_only=$(each set surroundings=false hidden=32 slow_weight=0 exit_weight=0)
 models=
 
 # train NAME AGENT OPTION...: train a model unless that is done, and add it to $models.
