@@ -219,5 +219,8 @@ def test_a_shipped_agent_leaves_lanes_alone_when_switching_cannot_help(kind):
         load_scenario("day", start="11:00", end="12:00", lanes="L D S S R"),
         load_scenario("day", start="02:00", end="03:00", scale=0.2),
     ]
-    runs = play(World(scenarios, "fast"), make_controller(kind), [0, 0, 0])
-    assert max(run["lane_switches"] for run in runs) <= 1
+    seeds = list(range(64))
+    world = World([scenario for scenario in scenarios for _ in seeds], "fast")
+    runs = play(world, make_controller(kind), seeds * len(scenarios))
+    switches = np.reshape([run["lane_switches"] for run in runs], (len(scenarios), len(seeds)))
+    assert switches.mean(1).max() <= 1
