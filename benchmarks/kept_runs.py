@@ -48,12 +48,10 @@ class Place:
         self.scenario = dynalane.load_scenario(scenario, **settings)
         self._key = (self.name, sorted(settings.items()))
 
-    def tuned(self, rule: str, measure: str = "delay_s") -> str:
-        """The rule's name with the parameters that the fast engine's search finds."""
-        if rule == "native":
-            return rule
+    def tuned(self, rule: str) -> str:
+        """The rule's name with the parameters that the fast engine's search finds best for delay."""
         rules = RuleController.parse(rule)
-        return self._kept(("tuned", rule, measure), lambda: tune(rules, self.scenario, measure).name)
+        return self._kept(("tuned", rule, "delay_s"), lambda: tune(rules, self.scenario, "delay_s").name)
 
     def leaders(self, rules: Iterable[str], count: int) -> list[str]:
         """The best few of ``rules``, each tuned, by their delay on the fast engine and further tuning seeds."""

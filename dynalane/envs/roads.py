@@ -40,6 +40,10 @@ class Roads(NamedTuple):
         sums[NOWHERE] = 0
         return sums
 
+    def fills(self, vehicles: NDArray[Any]) -> NDArray[np.float32]:
+        """For each approach, the share of its room that the movements' ``vehicles`` take."""
+        return self.totals(vehicles / room(self.approach_m, self.approach_lanes), self.approach)
+
 
 def room(length_m: NDArray[np.float32], lanes: NDArray[np.float32] | int) -> NDArray[np.float32]:
     """The cars that a road holds."""

@@ -147,14 +147,14 @@ class BranchAgent(Controller):
         free = torch.nonzero(given.allowed.sum(-1) > 1)[:, 0]
         if len(free):
             given = given.of(free)
-            phase[free] = _best(self.network.phases, given, self.phase_margin(given) * given.current)
+            phase[free] = _best(self.network.phases, given, self.phase_margin(given))
         return phase
 
     @torch.no_grad()
     def best_modes(self, given: BranchInput) -> Tensor:
         """``[junction, dynamic lane]``."""
         margin = 0.0 if self.training else self.settings.switch_margin
-        return _best(self.network.lanes, given, margin * given.current)
+        return _best(self.network.lanes, given, margin)
 
     def present_modes(self) -> Tensor:
         """The mode that each lane is in, or is changing to."""
@@ -182,6 +182,6 @@ class BranchAgent(Controller):
             self._predicted = self.network.predictor(self._minutes[..., -HISTORY_MIN:]).numpy()
 
 
-def _best(branch: nn.Module, given: BranchInput, bonus: Tensor) -> Tensor:
-    scores: Tensor = branch(given) + bonus
+def _best(branch: nn.Module, given: BranchInput, margin: Tensor | float) -> Tensor:
+    scores: Tensor = branch(given) + margin * given.current
     return scores.masked_fill(~given.allowed, -torch.inf).argmax(-1)

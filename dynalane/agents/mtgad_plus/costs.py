@@ -9,7 +9,6 @@ from torch import Tensor
 
 from dynalane.compiled import entry, record
 from dynalane.envs.control.state import BACKLOG, HALTING_MS, VEHICLES, WAITING
-from dynalane.envs.roads import room
 from dynalane.envs.world import World
 from dynalane.sumo_networks.topology import CROSSING, Network
 
@@ -84,10 +83,7 @@ class Costs:
         roads = self._roads
         measured = self.world.state.measured
         queue = measured[..., WAITING] + measured[..., BACKLOG]
-        fill = roads.totals(
-            measured[..., VEHICLES] / room(roads.approach_m, roads.approach_lanes), roads.approach
-        )
-        blocking = np.interp(fill, _BLOCKING_FILLS, (0, 1))
+        blocking = np.interp(roads.fills(measured[..., VEHICLES]), _BLOCKING_FILLS, (0, 1))
         share = (queue + 0.01) / (roads.totals(queue + 0.01, roads.approach)[roads.approach] + 1e-6)
         tails = np.zeros_like(share)
         for _ in range(_TAIL_SIGNALS):

@@ -43,7 +43,6 @@ class Surroundings:
         self._step_s = spec.timing["step_s"][:, None].astype(np.float32)
         self._approach = self._of_main(roads.approach)
         self._ahead = self._of_main(roads.ahead)
-        self._approach_room = room(roads.approach_m, roads.approach_lanes)
         self._exit_room = room(self._of_main(roads.exit_m), self._of_main(roads.exit_lanes))
         self._bay_room = room(self._of_main(roads.bay_m), 1)
         self._fixed = {
@@ -111,9 +110,8 @@ class Surroundings:
         seen = self._now.seen
         timing = self.spec.timing
         current = seen.phase
-        change_s = (current[:, None] @ self._ends_a_green)[:, 0] * (timing["yellow_s"] + timing["all_red_s"])[
-            :, None
-        ]
+        ends_a_green = (current[:, None] @ self._ends_a_green)[:, 0]
+        change_s = ends_a_green * (timing["yellow_s"] + timing["all_red_s"])[:, None]
         return {
             "change_s": change_s / 5,
             "min_green_s": np.minimum(self.spec.min_green_s / 10, 2.5) * (1 - current),
@@ -132,7 +130,7 @@ class Surroundings:
         vehicles = single.vehicles
         green = single.green
         total = roads.totals
-        fill = np.minimum(total(vehicles / self._approach_room, roads.approach), _FULLEST)
+        fill = np.minimum(roads.fills(vehicles), _FULLEST)
         shown_green = total(green * (vehicles + 0.1), roads.approach)
         green_share = shown_green / (total(vehicles + 0.1, roads.approach) + 1e-6)
         rate = total(single.rate_5min + 0.1, roads.approach)[self._approach]
