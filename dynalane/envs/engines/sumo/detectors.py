@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise, starmap
+from itertools import accumulate, chain, compress, pairwise, starmap
 from operator import add
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from dynalane.sumo_networks.topology import CROSSING, Signal
 # Bits of SUMO's stop state. A parked vehicle is off the road.
 _STOPPED = 1
 _PARKED = 2
+_REROUTING_STEPS = 6  # this often, everyone before a stop line is looked up again
 
 
 class Approaches(NamedTuple):
@@ -58,6 +59,9 @@ class Detectors:
             start_m=[signals[self._owner[edge]].zone[edge] for edge in self._edges],
         )
         self._approach_of = dict(zip(self._edges, zip(*self.approaches, strict=True), strict=True))
+        self._usual = [self.finder.usual_on(edge, self._owner[edge]) for edge in self._edges]
+        self._stop_edges = {lane.edge for signal in signals for lane in signal.stop_lanes}
+        self._steps = 0
         self._crossings: dict[str, tuple[int, int]] = {}
         self._exits: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for s, signal in enumerate(signals):
@@ -104,6 +108,7 @@ class Detectors:
         """The measurements since the last call."""
         tallies: list[int] = []
         on_edges = list(map(self._vehicles_on, self._edges))
+        self._forget_outdated(on_edges)
         before = self.movement_of.copy()
         movements: list[int] = []
         for s, zone in enumerate(self._zones):
@@ -146,6 +151,18 @@ class Detectors:
         self._halting_by_second = []
         self._halted = [0] * len(halted)
         return halted
+
+    def _forget_outdated(self, on_edges: list[Sequence[str]]) -> None:
+        """Make newcomers of those who have gone on to another stop line of the same signal, or changed their route."""
+        self._steps += 1
+        checks_routes = self._steps % _REROUTING_STEPS == 0
+        places = zip(self._edges, self.approaches.signal, self._usual, on_edges, strict=True)
+        for edge, s, usual, names in compress(places, on_edges):
+            known = self.movement_of[s]
+            if not usual.issuperset(map(known.get, names)) or (checks_routes and edge in self._stop_edges):
+                for name in names:
+                    if name in known and not self.finder.is_bound_for(name, s, known[name]):
+                        self.delays.note_passed(s, {name: known.pop(name)}, {})
 
     def _identify(self, names: list[str], s: int, tallies: list[int]) -> list[int]:
         """The movement of each vehicle on the approaches of signal ``s``. Only newcomers are looked up."""

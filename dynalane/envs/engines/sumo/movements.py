@@ -46,6 +46,17 @@ class MovementFinder:
                 break
         return NOWHERE
 
+    def is_bound_for(self, name: str, s: int, movement: int) -> bool:
+        """Whether ``movement``, or one of its alternatives, is still the vehicle's next at signal ``s``."""
+        return self.by_route(name, s) in self.alternatives[s].get(movement, [movement])
+
+    def usual_on(self, edge: str, s: int) -> set[int | None]:
+        """What may be on record for a vehicle on ``edge`` without a doubt: a movement of the next stop line, or none."""
+        signal = self.signals[s]
+        stop_edges = [movement.route[movement.stop] for movement in signal.movements]
+        ahead = (m for m, stop in enumerate(stop_edges) if signal.leads_to.get(edge, stop) == stop)
+        return {None, NOWHERE, *ahead}
+
     def by_lane(self, name: str, s: int, movement: int) -> int:
         """Of ``movement`` and its alternatives, the one whose signal the vehicle is heading for."""
         signal = self.signals[s]
