@@ -3,8 +3,10 @@ import xml.etree.ElementTree as ET
 import numpy as np
 import pytest
 
+from dynalane.agents.registry import make_controller
+from dynalane.agents.rollout import play
 from dynalane.envs.scenarios.load import load_scenario
-from dynalane.envs.world import episode_spec
+from dynalane.envs.world import World, episode_spec
 from dynalane.errors import InputError
 from dynalane.experiments.episodes import run_episode
 from dynalane.sumo_networks.topology import PERMITTED, PROTECTED
@@ -110,3 +112,34 @@ def test_roads_know_a_bay():
 def test_what_does_not_apply_is_refused(name, settings, cause):
     with pytest.raises(InputError, match=cause):
         load_scenario(name, **settings)
+
+
+def test_centres_have_joined_signals_with_timings_of_their_own():
+    for network in load_scenario("centres-1-2").networks():
+        assert len({tuple(signal.timing.items()) for signal in network.signals}) > 3
+        assert not any(signal.blocked_movements() for signal in network.signals)
+        assert any(
+            link.target.edge in signal.zone and link.source.edge in signal.zone
+            for signal in network.signals
+            for link in signal.links
+        )
+
+
+@pytest.mark.parametrize("engine", ["sumo", "fast"])
+def test_a_vehicle_at_a_joined_signals_second_stop_line_counts_there(engine):
+    with World([load_scenario("centre-2", window_s=400)], engine, quiet=True) as world:
+        network = world.networks[0]
+        lanes = world.engine.lane_ids(network)
+        stop_edges = {lane.edge for signal in network.signals for lane in signal.stop_lanes}
+        places = []
+
+        def watch(_):
+            for car in world.engine.sightings():
+                edge = network.lanes[lanes[car["lane"]]].edge
+                if edge in stop_edges and car["movement"] >= 0:
+                    movement = network.signals[car["signal"]].movements[car["movement"]]
+                    places.append((edge, movement.route[movement.stop]))
+
+        play(world, make_controller("actuated"), [0], watch)
+    assert len(places) > 200
+    assert all(edge == counted_at for edge, counted_at in places)

@@ -35,7 +35,7 @@ def load_scenario(scenario: ScenarioLike = "tidal", **settings: Any) -> Scenario
         return _on_network(path, options, name)
     if path.suffix.lower() != ".toml":
         raise InputError(
-            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, towns, "
+            f"There is no scenario {name!r}. Use {', '.join(PATTERNS)}, corridor, grid, towns, centres, "
             "a .toml or a .sumocfg file."
         )
     pattern, stated, network = read_scenario_file(path)

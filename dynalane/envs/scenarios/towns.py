@@ -1,4 +1,4 @@
-"""The built-in ``towns``: generated networks with synthetic traffic, on which agents learn for real maps."""
+"""The built-in ``towns`` and ``centres``: generated networks with synthetic traffic, on which agents learn for real maps."""
 
 import functools
 import re
@@ -19,11 +19,11 @@ from dynalane.flows.synthetic import HOUR_S
 from dynalane.flows.vehicles import vehicles_on_routes
 from dynalane.sumo_networks.compass import STRAIGHT
 from dynalane.sumo_networks.topology import Network
-from dynalane.sumo_networks.towns.town import build_town
+from dynalane.sumo_networks.towns.town import build_centre, build_town
 
 MAX_TOWNS = 256
-NAME = re.compile(r"towns(?:-(?P<first>\d{1,6})-(?P<last>\d{1,6}))?|town-(?P<only>\d{1,6})")
-"""``towns`` is ``towns-1-24``."""
+NAME = re.compile(r"(?P<kind>town|centre)(?:s(?:-(?P<first>\d{1,6})-(?P<last>\d{1,6}))?|-(?P<only>\d{1,6}))")
+"""``towns`` is ``towns-1-24``, and ``centres`` likewise."""
 
 
 class TownsScenario(Scenario):
@@ -40,7 +40,7 @@ class TownsScenario(Scenario):
             raise InputError(
                 f"{self.name} names {len(numbers)} towns, from first to last; give 1 to {MAX_TOWNS}."
             )
-        self._networks = [build_town(number) for number in numbers]
+        self._networks = list(map(build_town if name["kind"] == "town" else build_centre, numbers))
         if not any(signal.dynamic_lanes for network in self._networks for signal in network.signals):
             options.refuse("saturation_loss", because=f"{self.name} has no dynamic lane")
         self._traffic = list(map(TownTraffic, self._networks, numbers))

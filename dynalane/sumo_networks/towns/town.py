@@ -11,8 +11,9 @@ from dynalane.sumo_networks.dynamic_lanes import with_dynamic_lanes
 from dynalane.sumo_networks.read import read_network
 from dynalane.sumo_networks.tools import Scratch
 from dynalane.sumo_networks.topology import Network
+from dynalane.sumo_networks.towns.joining import add_partners
 from dynalane.sumo_networks.towns.lanes import Lanes, Style
-from dynalane.sumo_networks.towns.signals import PHASINGS, write_signals
+from dynalane.sumo_networks.towns.signals import PHASINGS, write_centre_signals, write_signals
 from dynalane.sumo_networks.towns.streets import SIGNALS, street_plan
 
 _KINDS = ("arterial", "irregular", "grid", "arterial", "irregular", "boulevards", "grid", "dynamic")
@@ -46,6 +47,26 @@ def build_town(number: int) -> Network:
     write_signals(network, str(phasing), random)
     if kind == "dynamic":
         path.write_bytes(with_dynamic_lanes(SumoFiles.read(path, [])))
+    return replace(read_network(path), keep=scratch)
+
+
+@functools.lru_cache(maxsize=256)
+def build_centre(number: int) -> Network:
+    """The centre of that number: a town of joined junctions, whose signals were not planned together."""
+    random = np.random.default_rng([number, 19])
+    scratch = Scratch()
+    path = scratch.path / "centre.net.xml"
+    while True:
+        plan = street_plan(_KINDS[number % 3], False, random, scratch.path)
+        partners = add_partners(plan, random)
+        if not partners:
+            continue
+        style = _style(random)._replace(one_way=random.choice([0, 0.25, 0.5]))
+        convert(Lanes(plan, style, random).files(), path, *_NETCONVERT)
+        network = read_network(path)
+        if sum(len(signal.phases) > 1 for signal in network.signals) == len(plan.signals):
+            break
+    write_centre_signals(network, partners, random)
     return replace(read_network(path), keep=scratch)
 
 
