@@ -1,5 +1,6 @@
 """Training an agent: from a user's arguments to a run, or to a message that says what is wrong with them."""
 
+import functools
 import logging
 import math
 import os
@@ -14,6 +15,7 @@ import torch
 from dynalane import checkpoints
 from dynalane.agents.catalogue import AgentKind, agent_kind
 from dynalane.agents.learning import models
+from dynalane.agents.learning.helpers import Helpers
 from dynalane.agents.learning.learner import TrainingGround
 from dynalane.agents.learning.run import LOG, LOG_COLUMNS, Length, TrainingRun
 from dynalane.agents.registry import model_folder
@@ -25,6 +27,7 @@ from dynalane.envs.world import SEEDS
 from dynalane.errors import InputError
 from dynalane.files import claim, guard_outputs
 from dynalane.settings import Settings
+from dynalane.workers import cores
 
 DEFAULT_BUDGET_S = 600
 _EPISODE_S = 3600  # training plays random stretches of this length, so that a batch spans the whole day
@@ -41,6 +44,7 @@ def train(
     steps: int | None = None,
     seed: int = 0,
     engine: str | None = None,
+    jobs: int = 1,
     settings: Mapping[str, Any] | None = None,
     init: str | os.PathLike[str] | None = None,
     resume: bool = False,
@@ -54,8 +58,9 @@ def train(
         scenario: What to train on, in random hours. By default the counts if there are any, or else ``random``.
             ``mtgad-plus`` also takes a list, and gives each of those the same share of its steps.
         budget_s: The time to train, that before a resume included. Ten minutes, unless ``steps`` is given.
-        steps: The steps of single signals to train for. With these alone, a seed always gives the same weights.
+        steps: The steps of single signals to train for. With these and one job, a seed always gives the same weights.
         engine: By default the fastest that can run the scenario.
+        jobs: The cores on which ``mtgad-plus`` trains with the fast engine.
         settings: Changes to the agent's settings.
         init: A shipped agent or a trained folder, whose weights and settings to start from.
         resume: Continue the model in ``out``, if there is one.
@@ -75,6 +80,7 @@ def train(
     loaded = _scenarios(scenario, overrides, earlier)
     _guard_log(folder, loaded, bool(earlier), force)
     engine = engine or earlier.get("engine") or _fastest_for_all(loaded)
+    _check_jobs(jobs, agent, engine)
     counted = next((one for one in loaded if one.days), loaded[0])
 
     random = np.random.default_rng([seed, earlier.get("steps", 0)])
@@ -84,7 +90,8 @@ def train(
         ground.closing.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # the networks are too small to gain from more
         torch.manual_seed(int(random.integers(SEEDS)))
-        learner = agent_kind(agent).learner(chosen, ground)
+        make_learner = functools.partial(agent_kind(agent).learner, chosen)
+        learner = make_learner(ground)
         record = _as_stored(
             kind=agent,
             settings=learner.settings,
@@ -109,7 +116,7 @@ def train(
         elif start:
             models.load_weights(learner.network, start)
         if run.done < 1:
-            run.train()
+            run.train(Helpers(jobs - 1, ground, make_learner))
     return checkpoints.describe(folder)
 
 
@@ -119,6 +126,17 @@ def _length(budget_s: float | None, steps: int | None) -> Length:
     if steps is not None and not (1 <= steps < math.inf and steps == int(steps)):
         raise InputError(f"`steps` must be a whole number from 1 up, not {steps}.")
     return Length(budget_s, int(steps)) if steps else Length(budget_s or DEFAULT_BUDGET_S, None)
+
+
+def _check_jobs(jobs: int, agent: str, engine: str) -> None:
+    if not isinstance(jobs, int | np.integer) or not 1 <= jobs <= cores():
+        raise InputError(
+            f"`jobs` must be a whole number from 1 to this machine's {cores()} cores, not {jobs!r}."
+        )
+    if jobs > 1 and (agent != "mtgad-plus" or engine != ENGINES[-1]):
+        raise InputError(
+            f"`jobs` is for mtgad-plus on the {ENGINES[-1]} engine, not for {agent} on the {engine} one."
+        )
 
 
 def _model_to_start_from(init: str | os.PathLike[str] | None) -> Path | None:
@@ -221,7 +239,7 @@ def _require_same(
     if different:
         raise InputError(
             f"{folder} was trained with other {different[0]}: {before.get(different[0])}. Resume with the "
-            "arguments that started it (only `budget_s` and `steps` may change), or choose another `out`."
+            "arguments that started it (only `budget_s`, `steps` and `jobs` may change), or choose another `out`."
         )
 
 

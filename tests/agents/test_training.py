@@ -1,14 +1,23 @@
 import csv
+import functools
+import time
 
+import numpy as np
 import pytest
+import torch
 
 from dynalane.agents.catalogue import AGENTS
+from dynalane.agents.learning.helpers import Helpers
+from dynalane.agents.learning.learner import TrainingGround
+from dynalane.agents.mtgad_plus.agent import MtGadPlus, MtGadPlusSettings
+from dynalane.agents.mtgad_plus.learner import MtGadPlusLearner
 from dynalane.agents.registry import make_controller
 from dynalane.agents.rollout import play
 from dynalane.agents.training import train
 from dynalane.envs.scenarios.load import load_scenario
 from dynalane.envs.world import World
 from dynalane.errors import InputError
+from dynalane.workers import cores
 
 SHORT = {"scenario": "tidal", "end": "00:03"}
 
@@ -89,3 +98,35 @@ def test_no_model_or_file_of_the_users_is_replaced(tmp_path):
 def test_an_argument_that_cannot_be_obeyed_is_refused(agent, arguments, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         train(agent, tmp_path, **SHORT, **arguments)
+
+
+@pytest.mark.skipif(cores() < 2, reason="needs two cores")
+def test_a_helper_changes_the_same_weights_and_its_steps_count():
+    ground = TrainingGround([load_scenario(**SHORT)], "fast", np.random.default_rng(0))
+    settings = MtGadPlusSettings(**small("mtgad-plus"))
+    network = MtGadPlus(settings).network
+    before = network.phases.action.weight.clone()
+    helpers = Helpers(1, ground, functools.partial(MtGadPlusLearner, settings))
+    steps = 0
+    with helpers.improving(network, 0):
+        while steps < 1000:
+            time.sleep(0.05)
+            steps += helpers.report(0)
+    assert not torch.equal(network.phases.action.weight, before)
+
+
+def test_a_helpers_error_stops_the_training():
+    helpers = Helpers(1, TrainingGround([], "fast", np.random.default_rng(0)), lambda ground: 1 / 0)
+    with helpers.improving(torch.nn.Linear(1, 1), 0), pytest.raises(ZeroDivisionError):
+        while True:
+            time.sleep(0.05)
+            helpers.report(0)
+
+
+@pytest.mark.parametrize(
+    ("agent", "more"),
+    [("mtgad", {"jobs": 2}), ("mtgad-plus", {"jobs": 2, "engine": "sumo"}), ("mtgad-plus", {"jobs": 0})],
+)
+def test_jobs_that_cannot_be_used_are_refused(agent, more, tmp_path):
+    with pytest.raises(InputError, match="`jobs`"):
+        train(agent, tmp_path / "a", steps=100, **SHORT, **more)

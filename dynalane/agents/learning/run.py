@@ -15,6 +15,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dynalane import checkpoints
+from dynalane.agents.learning.helpers import Helpers
 from dynalane.agents.learning.learner import Learner
 from dynalane.agents.learning.models import NETWORK, load_weights
 from dynalane.files import write_text
@@ -67,6 +68,12 @@ class TrainingRun:
         """The share of the run that is behind it."""
         return self.length.share(self.trained_s, self.steps)
 
+    @property
+    def progress(self) -> float:
+        """How far along its schedules the learner is."""
+        head = _FINE_TUNING_FROM if self.record["started_from"] else 0.0
+        return head + (1 - head) * self.done
+
     def restore(self) -> None:
         """Give the learner the weights and the optimiser's state that were saved last."""
         tensors = load_weights(self.learner.network, self.folder)
@@ -78,10 +85,9 @@ class TrainingRun:
         optimizer = self.learner.optimizer
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
-    def train(self) -> None:
+    def train(self, helpers: Helpers) -> None:
         """Train to the end. Ctrl-C keeps what has been learned."""
-        head = _FINE_TUNING_FROM if self.record["started_from"] else 0.0
-        outcomes = self.learner.learn(lambda: head + (1 - head) * self.done)
+        outcomes = self.learner.learn(lambda: self.progress)
         rewards = next(outcomes)  # compiling and starting up are not training time
         began = time.monotonic() - self.trained_s
         saved_s = self.trained_s
@@ -91,9 +97,10 @@ class TrainingRun:
             board = self._tensorboard(closing)
             bar = closing.enter_context(self._bar())
             closing.callback(self._save)
+            closing.enter_context(helpers.improving(self.learner.network, self.progress))
             while True:
                 self.trained_s = time.monotonic() - began
-                self.steps += len(rewards)
+                self.steps += len(rewards) + helpers.report(self.progress)
                 queues.append(-rewards.mean())
                 if self.done - logged >= 1 / _LOG_ROWS or self.done == 1:
                     self._log(float(np.mean(queues)), bar, board)

@@ -21,9 +21,9 @@ from dynalane.experiments.bench.entrants import BenchController, controllers_of,
 from dynalane.experiments.bench.record import FORMAT, INDEX, Played, Record, outputs_in, read_record
 from dynalane.experiments.bench.runner import Runner
 from dynalane.experiments.resuming import file_digest
-from dynalane.experiments.workers import workers
 from dynalane.files import claim, guard_outputs, staged
 from dynalane.flows.table import write_spreadsheet
+from dynalane.workers import workers
 
 _MOST_SEEDS = 1000
 log = logging.getLogger(__name__)

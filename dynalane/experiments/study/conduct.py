@@ -31,11 +31,11 @@ from dynalane.experiments.study.simulating import Conditions, Pool
 from dynalane.experiments.study.site import Site
 from dynalane.experiments.study.summary import Findings, Prices
 from dynalane.experiments.study.verdict import Verdict, decide
-from dynalane.experiments.workers import cores, workers
 from dynalane.files import claim, guard_outputs, staged
 from dynalane.flows.importers import ReadOptions, read_together
 from dynalane.flows.synthetic import PATTERNS
 from dynalane.sumo_networks.junction import Junction
+from dynalane.workers import cores, workers
 
 UNFINISHED = ".unfinished"
 """The subfolder that holds the SUMO runs of a study until its report is written."""

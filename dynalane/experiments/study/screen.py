@@ -17,11 +17,11 @@ from dynalane.experiments.study.lane_table import read_lanes, site_key
 from dynalane.experiments.study.pages import write_page
 from dynalane.experiments.study.screening import FINDINGS, WORTH_PERCENT, screen_site
 from dynalane.experiments.study.site import FIELD_LOSS
-from dynalane.experiments.workers import cores, workers
 from dynalane.files import guard_outputs, staged
 from dynalane.flows.importers import ReadOptions
 from dynalane.flows.importers.reader import read_file
 from dynalane.flows.table import listing, write_spreadsheet
+from dynalane.workers import cores, workers
 
 COLUMNS = (
     *("rank", "site", "approach", "worth_study", "finding"),

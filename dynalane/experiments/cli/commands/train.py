@@ -44,10 +44,13 @@ def _changes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
-    help="Steps of single signals to train for in all. Without --budget, a seed always gives the same weights.",
+    help="Steps of single signals to train for in all. Without --budget or --jobs, a seed fixes the weights.",
 )
 @shared_options.seed
 @scenario_options.engine(None)
+@click.option(
+    "--jobs", type=click.IntRange(min=1), default=1, help="Cores on which mtgad-plus trains; one by default."
+)
 @click.option(
     "--set",
     "changes",
