@@ -1,6 +1,7 @@
 #!/bin/sh
-# Train the shipped agents on synthetic roads and demand, on one core, and put them in the package.
-# Usage: scripts/train-shipped.sh [OUT [AGENT...]]. On one processor, the same code gives the same weights twice.
+# Train the shipped agents on synthetic roads and demand, and put them in the package.
+# Usage: scripts/train-shipped.sh [OUT [AGENT...]]. On one processor, mtgad gets the same weights twice;
+# mtgad-plus trains on two cores against the clock, and gets similar ones.
 set -eu
 out=${1:-runs/shipped}
 [ $# -gt 0 ] && shift

@@ -2,46 +2,37 @@
 
     python scripts/train_mtgad_plus.py OUT
 
-It takes 80 minutes on one core. Run it again to resume.
+It takes 75 minutes on two cores. Run it again to resume.
 """
 
 import sys
 
 import dynalane
 from dynalane import load_scenario
-from dynalane.agents.mtgad_plus.agent import MtGadPlusSettings
-from dynalane.envs.scenarios.base import Scenario
 
-TOWN_S = 2400
-HOUR_S = 3600
-FIRST_COST = {"slow_weight": 0.7, "exit_weight": 1.0, "tail_weight": 0.0}
-
-
-def common_scenarios() -> list[Scenario]:
-    return [
-        load_scenario("towns-81-112", window_s=TOWN_S, sensors={"dead": 0.02}),
-        load_scenario("towns-113-136", window_s=TOWN_S, sensors={"noise": 0.3}),
-        load_scenario("towns-137-160", window_s=TOWN_S, protocol="resco"),
-        load_scenario("random-peaks", window_s=HOUR_S),
-        load_scenario("random", window_s=HOUR_S, sensors={"dead": 0.04}),
-    ]
+BUDGET_S = 72 * 60
 
 
 def main(out: str) -> None:
-    """First ordinary traffic. Then overloaded towns, with the default cost, which follows queues that spill back."""
-    common = common_scenarios()
-    ordinary = [load_scenario(name, window_s=TOWN_S) for name in ("towns-1-40", "towns-41-80")]
-    first = f"{out}-first"
-    dynalane.train("mtgad-plus", first, ordinary + common, steps=96_000_000, settings=FIRST_COST, resume=True)
-
-    overloaded = [
-        load_scenario("towns-1-40", window_s=HOUR_S, scale=1.6),
-        load_scenario("towns-41-80", window_s=TOWN_S, scale=2),
+    """Episodes differ in length, so that the scenarios are not all empty, or all full, at the same time."""
+    ordinary = [
+        load_scenario("towns-1-40", window_s=2400),
+        load_scenario("centres-1-24", window_s=1800, scale=1.1),
+        load_scenario("random-peaks", window_s=3600),
+        load_scenario("random", window_s=3000),
     ]
-    cost = {name: getattr(MtGadPlusSettings(), name) for name in FIRST_COST}
-    dynalane.train(
-        "mtgad-plus", out, overloaded + common, steps=11_000_000, settings=cost, init=first, resume=True
-    )
+    faulty = [
+        load_scenario("towns-81-112", window_s=2700, sensors={"dead": 0.05}),
+        load_scenario("towns-113-136", window_s=2100, sensors={"noise": 0.3}),
+        load_scenario("random", window_s=3300, sensors={"dead": 0.05}),
+    ]
+    overloaded = [
+        load_scenario("towns-41-80", window_s=3600, scale=1.8),
+        load_scenario("towns-137-160", window_s=3000, scale=1.3, protocol="resco"),
+        load_scenario("centres-25-44", window_s=3300, scale=1.6, sensors={"backlog": False}),
+        load_scenario("centres-45-64", window_s=2700, scale=2.5),
+    ]
+    dynalane.train("mtgad-plus", out, ordinary + faulty + overloaded, budget_s=BUDGET_S, jobs=2, resume=True)
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ def test_a_queue_costs_as_much_after_it_is_pushed_downstream():
     with_exits, without = (
         Costs(world, slow_weight=0, exit_weight=weight, tail_weight=0) for weight in (1, 0)
     )
-    with_exits.start()
-    without.start()
+    with_exits.start(world.spec().roads)
+    without.start(world.spec().roads)
     for _ in range(60):
         out = world.step([[EAST_WEST], [NORTH_SOUTH]])
     queue = -out.reward
@@ -131,7 +131,7 @@ def test_shipped_weights_cope_with_a_dead_detector():
 def test_a_full_approach_is_charged_for_the_queue_that_it_holds_up():
     world, _, _ = corridor_of_two()
     costs = Costs(world, slow_weight=0, exit_weight=0, tail_weight=1)
-    costs.start()
+    costs.start(world.spec().roads)
     charged = []
     for _ in range(170):
         out = world.step([[EAST_WEST], [NORTH_SOUTH]])
@@ -141,3 +141,23 @@ def test_a_full_approach_is_charged_for_the_queue_that_it_holds_up():
     bound_for_it = (seen.waiting + seen.backlog)[0, spec.feeds[0] == 1].sum()
     assert charged[10] == pytest.approx([0, 0], abs=1e-3)
     assert 0.2 * bound_for_it < charged[-1][1] <= bound_for_it + 1e-3
+
+
+def test_a_green_into_a_full_exit_is_remembered_as_moving_no_one():
+    world, out, through = corridor_of_two()
+    free, mains = features_after(world, out, [[EAST_WEST], [EAST_WEST]], 240)
+    world, out, through = corridor_of_two()
+    blocked, _ = features_after(world, out, [[EAST_WEST], [NORTH_SOUTH]], 400)
+    m = mains.index(through)
+    assert blocked["discharge"][0, m] < -1.5 < -0.5 < free["discharge"][0, m]
+    assert free["green_share"][0, m] == pytest.approx(2, abs=0.3)  # the maximum red takes a little
+    assert blocked["green_share"][1, m] < 0.3
+
+
+def test_shipped_weights_keep_an_overloaded_real_junction_moving(real_data):
+    scenario = load_scenario(real_data / "networks/cologne1/cologne1.sumocfg", scale=1.9)
+    agent, rule = (
+        mean_delay_s(scenario, name, range(4))
+        for name in ("mtgad-plus", "actuated(range_m=25,max_green_s=60,platoon=2)")
+    )
+    assert agent < 1.15 * rule

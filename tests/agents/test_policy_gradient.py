@@ -22,7 +22,7 @@ def test_returns_pass_over_steps_without_a_choice():
 def test_advantages_keep_what_the_choice_did_and_drop_what_arrivals_did():
     torch.manual_seed(0)
     good, surplus, values = torch.rand(4000) < 0.5, torch.randn(4000), 1 + 9 * torch.rand(4000)
-    queues = values - (values + 0.1) * (0.01 * good - 0.2 * surplus)
+    queues = values - values.sqrt() * (0.05 * good - 0.2 * surplus)
     assert torch.equal(advantages(values, queues, surplus, values.log()) > 0, good)
 
 

@@ -53,19 +53,20 @@ def returns(
 
 
 def advantages(values: Tensor, queues: Tensor, surpluses: Tensor, log_traffic: Tensor) -> Tensor:
-    """The share by which each decision's queue was shorter than expected, less what arrivals explain.
+    """How much shorter each decision's queue was than expected, less what arrivals explain.
 
-    A share makes light traffic count as much as heavy. No action changes who arrives, so taking out the
-    regression on surplus arrivals adds no bias, and it removes over half of the variance. The result is in
-    units of its spread among decisions with a like queue. Over capacity, a choice changes the queue by a very small
-    share, and would otherwise teach nothing.
+    No action changes who arrives, so taking out the regression on surplus arrivals adds no bias, and it removes over
+    half of the variance. Decisions with a like queue share a regression, and the result is in units of their spread.
+    Light traffic then counts as much as heavy, where a choice changes the queue by a very small share.
     """
-    gains = (values - queues) / (values + _LEAST_QUEUE)
-    terms = torch.stack([torch.ones_like(gains), *(surpluses * log_traffic**power for power in range(3))], 1)
-    fit: Tensor = torch.linalg.solve(terms.T @ terms + 1e-3 * torch.eye(4), terms.T @ gains)
-    gains = gains - terms @ fit
+    gains = (values - queues) / (values + _LEAST_QUEUE).sqrt()
+    terms = torch.stack([torch.ones_like(gains), surpluses, surpluses * log_traffic], 1)
+    classes = values.argsort().tensor_split(min(len(gains) // _LEAST_ALIKE + 1, _MOST_CLASSES))
+    for alike in classes:
+        own = terms[alike]
+        gains[alike] -= own @ torch.linalg.solve(own.T @ own + 1e-3 * torch.eye(3), own.T @ gains[alike])
     least_spread = _LEAST_SPREAD * gains.square().mean().sqrt() + 1e-8
-    for alike in values.argsort().tensor_split(min(len(gains) // _LEAST_ALIKE + 1, _MOST_CLASSES)):
+    for alike in classes:
         gains[alike] /= gains[alike].square().mean().sqrt().maximum(least_spread)
     return gains.clamp(-_MOST_ADVANTAGE, _MOST_ADVANTAGE)
 
@@ -79,6 +80,7 @@ def policy_loss(
     return (entropy * (log_policy.exp() * log_policy).sum(-1) - surrogate).mean()
 
 
-def value_loss(log_values: Tensor, queues: Tensor) -> Tensor:
+def value_loss(log_values: Tensor, queues: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     """The gamma deviance: least at the mean queue, and the same for a tenth off in light and heavy traffic."""
-    return ((queues + 1e-3) * (-log_values).exp() + log_values).mean()
+    ratios = (queues + 1e-3) * (-log_values).exp()
+    return (weights * (ratios - 1 - ratios.log())).mean()

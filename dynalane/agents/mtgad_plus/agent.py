@@ -59,7 +59,7 @@ class MtGadPlusSettings(BranchSettings, frozen=True, kw_only=True):
     raw_counts: bool = False
     surroundings: bool = True
     slow_weight: float = 0.85
-    exit_weight: float = 0.5
+    exit_weight: float = 1.0
     tail_weight: float = 1.0
     trace: float = 0.92
     entropy: float = 0.06
@@ -105,7 +105,7 @@ class MtGadPlus(BranchAgent):
     def phase_input(self) -> BranchInput:
         if around := self._around:
             more = (around.phase_features(), around.groups, around.phase_actions())
-            return rich_phase_input(self.now, _PHASE_AND_SURROUNDINGS, *more)
+            return rich_phase_input(around.within_reach(), _PHASE_AND_SURROUNDINGS, *more)
         return (
             raw_phase_input(self.now) if self.settings.raw_counts else rich_phase_input(self.now, RICH_PHASE)
         )

@@ -11,6 +11,7 @@ _SHARPNESS = 3.0
 _FORBIDDEN = -1e4
 _WIDEST_CRITIC = 32
 _USUAL_GROUP = 3  # movements
+_LONG_QUEUE = 3  # vehicles a lane
 
 
 class PolicyBranch(nn.Module):
@@ -69,7 +70,14 @@ class PolicyBranch(nn.Module):
         exists = current.flatten(2).any(-1)
         mean = (self.critic(torch.cat(parts, -1))[..., 0] * exists).sum(-1) / exists.sum(-1).clamp(min=1)
         guess = hindsight[:, 0] if self.any_junction else given.log_traffic[:, 0] + 0.5
-        return torch.add(guess, (mean / 3).tanh(), alpha=3)
+        return torch.addcmul(guess, (mean / 3).tanh(), self.guess_weight(hindsight).rsqrt(), value=3)
+
+    def guess_weight(self, hindsight: Tensor) -> Tensor:
+        """``[batch]`` how exact the first guess of the cost is, as an inverse variance.
+
+        A long queue changes slowly, and the critic must see one vehicle's worth of difference in it.
+        """
+        return 1 + hindsight[:, 0].exp() / _LONG_QUEUE * self.any_junction
 
     def _pool(self, encoded: Tensor, groups: Tensor, score: nn.Module | None) -> Tensor:
         return attend(encoded, groups, score, _USUAL_GROUP if self.any_junction else None)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dynalane.compiled import entry, record
 from dynalane.envs.control.state import BACKLOG, HALTING_MS, VEHICLES, WAITING
+from dynalane.envs.roads import Roads
 from dynalane.envs.world import World
 from dynalane.sumo_networks.topology import CROSSING, Network
 
@@ -19,6 +20,7 @@ _BLOCKING_FILLS = (0.35, 0.7)  # an approach starts to hold up the signal before
 _TAIL_SIGNALS = 4  # how far back a queue is followed
 _RECENT_S = 120
 _SMALL_QUEUE = 0.05
+_LASTING_QUEUE = 4
 _LANE = record(i4="inside exit_of", f4="free_ms")  # the first two are signals, or -1
 
 
@@ -42,10 +44,10 @@ class Costs:
         self._lanes = np.concatenate(tables)
         self._first_lane = np.cumsum([0, *map(len, tables)])
 
-    def start(self) -> None:
-        """Note that the world has begun new episodes."""
-        self._stop_lanes = np.maximum(self.world.state.junction["stop_lanes"], 1)
-        self._roads = self.world.spec().roads
+    def start(self, roads: Roads) -> None:
+        """Note that the world has begun new episodes, on these roads."""
+        self.stop_lanes = np.maximum(self.world.state.junction["stop_lanes"], 1)
+        self._roads = roads
         self._own = np.zeros(self.world.rows)
         self._exits = np.zeros(self.world.rows)
         self._recent = np.zeros(self.world.rows)
@@ -59,10 +61,10 @@ class Costs:
             first_lanes = self._first_lane[world.sight.network_of]
             cars = world.engine.sightings()
             _add_losses(cars, self._lanes, first_lanes, world.signals, self.slow_weight, own, exits)
-            self._own = queue + own / self._stop_lanes
-            self._exits = self.exit_weight * exits / self._stop_lanes
+            self._own = queue + own / self.stop_lanes
+            self._exits = self.exit_weight * exits / self.stop_lanes
         if self.tail_weight and self._roads.ahead.any():
-            self._own = self._own + self.tail_weight * self._tails() / self._stop_lanes
+            self._own = self._own + self.tail_weight * self._tails() / self.stop_lanes
         cost = self._own + self._exits
         self._recent += (cost - self._recent) * (self.world.state.junction["step_s"] / _RECENT_S)
         return torch.tensor(cost, dtype=torch.float32)
@@ -73,8 +75,9 @@ class Costs:
         The first is a rough guess of the cost to come.
         """
         measured = self.world.state.measured
-        vehicles = (measured[..., VEHICLES] + measured[..., BACKLOG]).sum(-1) / self._stop_lanes
-        guess = 0.3 * (self._own + self._exits) + 0.6 * self._recent + 0.1 * vehicles
+        vehicles = (measured[..., VEHICLES] + measured[..., BACKLOG]).sum(-1) / self.stop_lanes
+        passing = 0.6 / (1 + self._recent / _LASTING_QUEUE)  # the share of the present cost that is soon gone
+        guess = (0.9 - passing) * (self._own + self._exits) + passing * self._recent + 0.1 * vehicles
         columns = np.stack([guess, self._own, self._exits, self._recent, vehicles], -1)
         return torch.tensor(np.log(columns + _SMALL_QUEUE), dtype=torch.float32)
 

@@ -50,7 +50,7 @@ class MtGadPlusLearner(Learner):
             out = self.ground.start_episodes(world)
             agent.reset(world.spec(), 0)
             agent.perceive(out.observation, out.mask)
-            costs.start()
+            costs.start(agent.spec.roads)
             phases, lanes = timescales(agent, self._lessons)
             while not world.over().any():
                 yield self._step(world, agent, costs, phases, lanes)
@@ -72,7 +72,8 @@ class MtGadPlusLearner(Learner):
         out = world.step(torch.cat([phase, modes], -1).numpy())
         agent.perceive(out.observation, out.mask)
         cost = costs.after_step(-out.reward)
-        surplus = torch.tensor(agent.now.seen.arrivals.sum(-1) - expected)
+        arrivals = agent.now.seen.arrivals.sum(-1)
+        surplus = torch.tensor((arrivals - expected) / costs.stop_lanes, dtype=torch.float32)
         phases.add_outcome(cost, surplus)
         lanes.add_outcome(cost, surplus)
         return np.asarray(out.reward)
@@ -92,7 +93,8 @@ class MtGadPlusLearner(Learner):
             log_policy, lesson.choices, lesson.log_chances, gains, entropy
         )
         log_values = timescale.branch.log_value(lesson.state, lesson.hindsight)
-        critic_loss = policy_gradient.value_loss(log_values, lesson.returns)
+        weights = timescale.branch.guess_weight(lesson.hindsight)
+        critic_loss = policy_gradient.value_loss(log_values, lesson.returns, weights)
         self.descend(policy_loss + _CRITIC_WEIGHT * critic_loss, most=1.0)
 
         # The mean surprise of the choices drawn estimates the policy's entropy.

@@ -1,5 +1,6 @@
 """What ``mtgad-plus`` reads of real junctions: priority, storage, exits, platoons, and detectors that fall silent."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from dynalane.agents.learning.inputs import PER_MINUTE, Named, Perception, squash
 from dynalane.agents.learning.movements import Floats, MergedSignal
+from dynalane.agents.mtgad_plus import discharge
 from dynalane.envs.control.features import View
 from dynalane.envs.roads import NOWHERE, room
 from dynalane.envs.spec import Spec
@@ -16,11 +18,11 @@ PHASE_FEATURES = (
     *("speed", "short_bay", "bay_fill", "short_approach", "approach_fill", "backlog"),
     *("exit_fill", "signal_ahead", "fill_ahead", "green_ahead"),
     *("released", "released_near", "held_near", "passed", "stalled", "waiting_before"),
-    *("silence", "unseen_vehicles", "unseen_rate"),
+    *("silence", "unseen_vehicles", "unseen_rate", "unexplained_rate", *discharge.FEATURES),
 )
 PHASE_GROUPS = ("protected", "permitted", "blocked", "rest")
 """What a phase serves with priority; without it; from a lane that it shares with a red; and what it stops."""
-PHASE_ACTIONS = ("change_s", "min_green_s", "green_s", "step_s")
+PHASE_ACTIONS = ("change_s", "min_green_s", "green_s", "step_s", *discharge.ACTIONS)
 LANE_FEATURES = ("silence", "unseen_rate", "short_approach")
 
 _SHORT_BAY_M = 50
@@ -30,6 +32,7 @@ _NEAR_BANDS = 3  # those up to 75 m
 _FULLEST = 1.5
 _STALLED_S = 30
 _SILENT_VEHICLES = 20
+_MOST_BACKLOG = 8  # vehicles a lane
 
 
 class Surroundings:
@@ -66,6 +69,7 @@ class Surroundings:
         self._waiting = np.zeros_like(signal.present)
         self._stalled_s = np.zeros_like(signal.present)
         self._unheard = np.zeros_like(signal.present)
+        self._discharge = discharge.Discharge(signal, self._step_s)
 
     def perceive(self, observations: Floats, now: Perception) -> None:
         """Take in one step."""
@@ -74,7 +78,11 @@ class Surroundings:
         seen = now.seen
         vehicles = seen.vehicles + seen.backlog
         arrivals = seen.arrivals
-        self._passed = np.maximum(self._vehicles + arrivals - vehicles, 0)
+        passed = (
+            self._vehicles + arrivals - vehicles
+        )  # below 0 only by noise, which then cancels over a green
+        self._discharge.perceive(now, passed)
+        self._passed = np.maximum(passed, 0)
         self._vehicles = vehicles
         self._waiting_before = self._waiting
         self._waiting = seen.waiting
@@ -83,6 +91,16 @@ class Surroundings:
         silent = self._of_main(self._single.vehicles) == 0
         self._unheard = (self._unheard + arrivals.sum(-1, keepdims=True)) * silent
 
+    def within_reach(self) -> Perception:
+        """The step last perceived, with no more of each backlog than one green could serve.
+
+        The rest changes nothing about the best phase, and would drown the counts near the stop line.
+        """
+        seen = copy.copy(self._now.seen)
+        most = _MOST_BACKLOG * np.maximum(seen.lanes, 1)
+        vars(seen)["backlog"] = most * np.tanh(seen.backlog / most)
+        return self._now._replace(seen=seen)
+
     def phase_features(self) -> Named:
         """``[junction, movement]`` for each of ``PHASE_FEATURES``."""
         seen = self._now.seen
@@ -90,10 +108,12 @@ class Surroundings:
         signal = self.signal
         lanes = np.maximum(seen.lanes, 1)
         due = single.waiting + np.einsum("jmb->jm", single.moving[..., :_NEAR_BANDS])
+        silence = self._silence()
         return {
             **self._fixed,
-            **self._neighbours(due),
-            **self._silence(),
+            **self._neighbours(due, silence["silence"]),
+            **silence,
+            **self._discharge.features(),
             "oncoming": squash(2 * _times(signal.gives_way_to, due)),
             "yielding_queue": squash(4 * _times(signal.yielding, due)),
             "lane_mates_queue": squash(4 * _times(signal.lane_mates, self._waiting)),
@@ -113,6 +133,7 @@ class Surroundings:
         ends_a_green = (current[:, None] @ self._ends_a_green)[:, 0]
         change_s = ends_a_green * (timing["yellow_s"] + timing["all_red_s"])[:, None]
         return {
+            **self._discharge.actions(),
             "change_s": change_s / 5,
             "min_green_s": np.minimum(self.spec.min_green_s / 10, 2.5) * (1 - current),
             "green_s": np.minimum(seen.green_s[:, None] / 40, 2) * current,
@@ -123,7 +144,7 @@ class Surroundings:
         """``[junction, movement]`` for each of ``LANE_FEATURES``."""
         return {**self._fixed, **self._silence()}
 
-    def _neighbours(self, due: Floats) -> Named:
+    def _neighbours(self, due: Floats, silence: Floats) -> Named:
         """The state of each movement's own approach and of the one ahead, and what the signal before is sending."""
         single = self._single
         roads = self._roads
@@ -137,7 +158,9 @@ class Surroundings:
         own_share = np.minimum((self._now.seen.rate_5min + 0.1) / (rate + 1e-6), 1)
         released = squash(3 * own_share * total(due * green, roads.ahead)[self._approach])
         held = squash(3 * own_share * total(due * (1 - green), roads.ahead)[self._approach])
+        sent = total(single.rate_5min, roads.ahead)[self._approach]
         return {
+            "unexplained_rate": silence * np.maximum(sent - rate, 0) / PER_MINUTE,
             "approach_fill": fill[self._approach],
             "fill_ahead": fill[self._ahead],
             "green_ahead": (2 * green_share[self._ahead] - 1) * self._fixed["signal_ahead"],
