@@ -14,6 +14,7 @@ import torch
 
 from dynalane import checkpoints
 from dynalane.agents.catalogue import AgentKind, agent_kind
+from dynalane.agents.fine_tuning import undo_if_worse
 from dynalane.agents.learning import models
 from dynalane.agents.learning.helpers import Helpers
 from dynalane.agents.learning.learner import TrainingGround
@@ -117,6 +118,8 @@ def train(
             models.load_weights(learner.network, start)
         if run.done < 1:
             run.train(Helpers(jobs - 1, ground, make_learner))
+            if start and agent == "mtgad-plus" and engine == ENGINES[-1]:
+                undo_if_worse(folder, start, ground)
     return checkpoints.describe(folder)
 
 

@@ -161,3 +161,15 @@ def test_shipped_weights_keep_an_overloaded_real_junction_moving(real_data):
         for name in ("mtgad-plus", "actuated(range_m=25,max_green_s=60,platoon=2)")
     )
     assert agent < 1.15 * rule
+
+
+@pytest.mark.parametrize(("learning_rate", "is_undone"), [(1.0, True), (1e-6, False)])
+def test_fine_tuning_that_does_harm_is_undone(learning_rate, is_undone, tmp_path):
+    scenario = load_scenario("balanced", end="00:10")
+    settings = {"envs": 8, "batch": 64, "learning_rate": learning_rate}
+    record = train("mtgad-plus", tmp_path / "a", scenario, steps=1200, settings=settings, init="mtgad-plus")
+    assert ("undone" in record) == (tmp_path / "a" / "rejected").exists() == is_undone
+    shipped_s = mean_delay_s(scenario, "mtgad-plus", [0, 1])
+    assert mean_delay_s(scenario, str(tmp_path / "a"), [0, 1]) == pytest.approx(shipped_s, rel=0.05)
+    if is_undone:
+        assert mean_delay_s(scenario, str(tmp_path / "a" / "rejected"), [0, 1]) > 1.1 * shipped_s
