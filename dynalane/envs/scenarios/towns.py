@@ -1,4 +1,4 @@
-"""The built-in ``towns`` and ``centres``: generated networks with synthetic traffic, on which agents learn for real maps."""
+"""The built-in ``towns`` and ``centres``: generated networks with synthetic traffic, to train for real maps."""
 
 import functools
 import re

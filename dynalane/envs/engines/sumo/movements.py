@@ -51,7 +51,7 @@ class MovementFinder:
         return self.by_route(name, s) in self.alternatives[s].get(movement, [movement])
 
     def usual_on(self, edge: str, s: int) -> set[int | None]:
-        """What may be on record for a vehicle on ``edge`` without a doubt: a movement of the next stop line, or none."""
+        """The movements of the next stop line from ``edge``, and the values that stand for no movement."""
         signal = self.signals[s]
         stop_edges = [movement.route[movement.stop] for movement in signal.movements]
         ahead = (m for m, stop in enumerate(stop_edges) if signal.leads_to.get(edge, stop) == stop)
