@@ -22,9 +22,9 @@ def undo_if_worse(folder: Path, start: Path, ground: TrainingGround) -> None:
     before_s, after_s = (_mean_delay_s(model, ground, seeds) for model in (start, folder))
     if after_s <= _CLEARLY_WORSE * before_s:
         return
-    kind = checkpoints.describe(folder)["kind"]
-    trained, _ = checkpoints.load(folder, kind)
     record = checkpoints.describe(folder)
+    kind = record["kind"]
+    trained, _ = checkpoints.load(folder, kind)
     checkpoints.save(folder / REJECTED, kind, trained, record)
     tensors, _ = checkpoints.load(start, checkpoints.describe(start)["kind"])
     weights = {name: tensor for name, tensor in tensors.items() if name.startswith(NETWORK)}
@@ -37,8 +37,9 @@ def undo_if_worse(folder: Path, start: Path, ground: TrainingGround) -> None:
 
 
 def _mean_delay_s(model: Path, ground: TrainingGround, seeds: list[int]) -> float:
+    agent = load_agent(model)
     delays_s = []
     for scenario in ground.scenarios:
         with World([scenario] * len(seeds), ground.engine, threads=1, quiet=True) as world:
-            delays_s += [run["delay_s"] for run in play(world, load_agent(model), seeds)]
+            delays_s += [run["delay_s"] for run in play(world, agent, seeds)]
     return float(sum(delays_s) / len(delays_s))

@@ -78,9 +78,8 @@ class Surroundings:
         seen = now.seen
         vehicles = seen.vehicles + seen.backlog
         arrivals = seen.arrivals
-        passed = (
-            self._vehicles + arrivals - vehicles
-        )  # below 0 only by noise, which then cancels over a green
+        # This is below 0 only by noise, which then cancels over a green.
+        passed = self._vehicles + arrivals - vehicles
         self._discharge.perceive(now, passed)
         self._passed = np.maximum(passed, 0)
         self._vehicles = vehicles
